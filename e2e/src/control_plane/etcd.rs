@@ -1,0 +1,48 @@
+//! The one etcd of a run. Each API server keeps to a prefix of its own in it.
+//!
+//! It syncs to disk as in production, so that a write costs a benchmark what it would cost there.
+
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+
+use crate::port::Port;
+use crate::process::Process;
+use crate::programs::{command, tool};
+use crate::run::scratch_dir;
+
+struct Etcd {
+    _process: Process,
+    _peers: Port,
+    clients: Port,
+}
+
+/// The address for clients. The first call starts the server.
+pub(super) async fn url() -> String {
+    static ETCD: OnceCell<Etcd> = OnceCell::const_new();
+    format!("http://{}", ETCD.get_or_init(start).await.clients)
+}
+
+async fn start() -> Etcd {
+    let (clients, peers) = (Port::reserve(), Port::reserve());
+    let mut etcd = command(tool("etcd"));
+    etcd.current_dir(scratch_dir("etcd-data")).args([
+        "--data-dir=data",
+        "--logger=zap",
+        &format!("--listen-client-urls=http://{clients}"),
+        &format!("--advertise-client-urls=http://{clients}"),
+        &format!("--listen-peer-urls=http://{peers}"),
+        &format!("--initial-advertise-peer-urls=http://{peers}"),
+        &format!("--initial-cluster=default=http://{peers}"),
+        // A lone member still sits out an election timeout before it leads.
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
+        // The default of 2 GiB is meant for one cluster.
+        "--quota-backend-bytes=8589934592",
+    ]);
+    if cfg!(target_arch = "aarch64") {
+        etcd.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    }
+    let process = Process::spawn(etcd);
+    process.wait_until_ready(|| async { TcpStream::connect(clients.addr()).await.is_ok() }).await;
+    Etcd { _process: process, _peers: peers, clients }
+}

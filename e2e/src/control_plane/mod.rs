@@ -1,0 +1,128 @@
+//! A Kubernetes cluster on loopback: a real API server, and by choice a real controller manager and a simulated node.
+//!
+//! A control plane is tied to no test's runtime, so tests can share one. It stops when dropped.
+
+mod audit;
+mod credentials;
+mod etcd;
+mod kubectl;
+mod rest;
+mod servers;
+
+use std::path::{Path, PathBuf};
+
+use tokio::sync::OnceCell;
+
+pub use self::audit::Request;
+use self::credentials::Authority;
+use crate::background::{RUNTIME, Task};
+use crate::node;
+use crate::port::Port;
+use crate::process::Process;
+use crate::run::scratch_dir;
+
+const ADMIN: &str = "admin";
+const TESTBED: &str = "system:testbed";
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+
+pub struct ControlPlane {
+    // Fields drop in this order: the clients, then the server, then its port.
+    node: Option<Task>,
+    controller_manager: Option<Process>,
+    /// Only for use on the background runtime, which then owns the pooled connections.
+    background_client: kube::Client,
+    api_server: Process,
+    _port: Port,
+    authority: Authority,
+    kubeconfig: PathBuf,
+    dir: PathBuf,
+}
+
+/// One of the two members that all tests of a binary share, started on first use.
+///
+/// Keep to namespaces of your own there, and start a member of your own to stop its API server.
+pub async fn shared_member(index: usize) -> &'static ControlPlane {
+    static MEMBERS: [OnceCell<ControlPlane>; 2] = [const { OnceCell::const_new() }; 2];
+    MEMBERS[index].get_or_init(ControlPlane::member).await
+}
+
+impl ControlPlane {
+    /// An API server alone: nothing collects garbage, empties namespaces or creates pods.
+    pub async fn bare() -> Self {
+        let etcd = etcd::url().await;
+        let dir = scratch_dir("cluster");
+        let port = Port::reserve();
+        let authority = Authority::create(&dir, format!("https://{port}"));
+        let background_client = {
+            let _context = RUNTIME.enter();
+            authority.client(TESTBED)
+        };
+        let plane = Self {
+            node: None,
+            controller_manager: None,
+            background_client,
+            api_server: Process::spawn(servers::api_server(&dir, &port, &etcd)),
+            _port: port,
+            kubeconfig: authority.kubeconfig(ADMIN),
+            authority,
+            dir,
+        };
+        plane.wait_for_api_server().await;
+        plane
+    }
+
+    /// An API server and a controller manager. Pods stay pending.
+    pub async fn management() -> Self {
+        let mut plane = Self::bare().await;
+        let kubeconfig = plane.kubeconfig_for(CONTROLLER_MANAGER);
+        let controllers = Process::spawn(servers::controller_manager(&plane.dir, &kubeconfig));
+        controllers.wait_until_ready(|| plane.serves("/api/v1/namespaces/default/serviceaccounts/default")).await;
+        plane.controller_manager = Some(controllers);
+        plane
+    }
+
+    /// An API server, a controller manager and a simulated node.
+    pub async fn member() -> Self {
+        let mut plane = Self::management().await;
+        plane.create("/api/v1/nodes", node::manifest()).await;
+        plane.node = Some(Task::spawn(node::run(plane.background_client.clone())));
+        plane
+    }
+
+    /// The kubeconfig of the user `admin`.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// An administrator's kubeconfig under another name, by which [`requests`](Self::requests) tells it apart.
+    pub fn kubeconfig_for(&self, user: &str) -> PathBuf {
+        self.authority.kubeconfig(user)
+    }
+
+    /// A new client for `admin`, bound to the caller's runtime.
+    pub fn client(&self) -> kube::Client {
+        self.authority.client(ADMIN)
+    }
+
+    /// Every request that `user` has made so far, oldest first.
+    pub fn requests(&self, user: &str) -> Vec<Request> {
+        audit::requests(&self.dir, user)
+    }
+
+    /// Kills the API server. Its objects stay in etcd.
+    pub fn stop_api_server(&self) {
+        self.api_server.kill();
+    }
+
+    /// Starts the API server again on the same port, and waits until it is ready.
+    pub async fn start_api_server(&self) {
+        self.api_server.start();
+        self.wait_for_api_server().await;
+    }
+
+    async fn wait_for_api_server(&self) {
+        self.api_server.wait_until_ready(|| self.serves("/readyz")).await;
+        // It is created in the background, and readiness does not wait for it.
+        self.api_server.wait_until_ready(|| self.serves("/api/v1/namespaces/default")).await;
+    }
+}

@@ -1,0 +1,26 @@
+//! The test bed: real Kubernetes control planes on loopback, and the means to run programs against them.
+//!
+//! A [`ControlPlane`] is a real API server and controller manager; only the node is simulated. Every child process
+//! and every file belongs to one run, which is cleared away however the test binary ends.
+//!
+//! Methods panic with a message that says what failed, so that tests read as their claims. Those named `try_*` return
+//! the failure instead.
+
+mod background;
+mod control_plane;
+mod node;
+mod poll;
+mod port;
+mod process;
+mod programs;
+mod relay;
+mod run;
+
+pub use control_plane::{ControlPlane, Request, shared_member};
+pub use node::{NODE_NAME, RELEASE_ANNOTATION};
+pub use poll::{Observation, consistently, eventually, eventually_within};
+pub use port::Port;
+pub use process::{Process, output};
+pub use programs::{command, program, tool};
+pub use relay::Relay;
+pub use run::{run_dir, scratch_dir};
