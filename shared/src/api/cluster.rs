@@ -1,0 +1,84 @@
+//! A Cluster: one member of the fleet.
+
+use k8s_openapi::{
+    ByteString,
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Counts, Listing, condition};
+use crate::name::BundleName;
+
+/// The agent holds a stream to a live hub, and can reach its own API server.
+pub const ONLINE: &str = "Online";
+
+/// A member cluster. Its labels decide which Bundles it gets.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Cluster", namespaced, status = "ClusterStatus")]
+#[kube(category = "fairlead", shortname = "flc", doc = "A member cluster. Its labels decide which Bundles it gets.")]
+#[kube(printcolumn(name = "Online", type_ = "string", json_path = ".status.conditions[?(@.type==\"Online\")].status"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.ready"))]
+#[kube(printcolumn(name = "Kubernetes", type_ = "string", json_path = ".status.kubernetesVersion"))]
+#[kube(printcolumn(name = "Agent", type_ = "string", json_path = ".status.agentVersion"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterSpec {
+    /// Set on joining. With `publicKey` it is the cluster's identity, which so survives a restore from YAML.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The agent's public key (SubjectPublicKeyInfo in DER), set on joining.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "byte"))]
+    pub public_key: Option<ByteString>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// The agent's stream, while it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Connection>,
+    /// When the cluster was last known to be online. Absent while it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<Time>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub agent_version: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub kubernetes_version: String,
+    /// Ready Bundles out of those that target this cluster, such as `2/3`.
+    #[serde(default)]
+    pub ready: String,
+    #[serde(default)]
+    pub bundles: Counts,
+    /// Bundles that the agent keeps in place although the hub has no Work for them.
+    #[serde(default, skip_serializing_if = "Listing::is_empty")]
+    pub orphans: Listing<BundleName>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Connection {
+    /// The Lease of the hub replica that holds the stream.
+    pub replica: String,
+    /// Tells this stream from the cluster's earlier ones.
+    pub stream: String,
+    pub since: Time,
+}
+
+impl Cluster {
+    /// Why the cluster is Offline, as a reason and a message, or `None` while it is online.
+    pub fn offline(&self) -> Option<(&str, &str)> {
+        match self.status.as_ref().and_then(|status| condition(&status.conditions, ONLINE)) {
+            Some(online) if online.status == "True" => None,
+            Some(online) => Some((&online.reason, &online.message)),
+            None => Some(NEVER_CONNECTED),
+        }
+    }
+}
+
+pub const NEVER_CONNECTED: (&str, &str) = ("NeverConnected", "no agent has connected yet");

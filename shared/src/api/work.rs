@@ -1,0 +1,101 @@
+//! A Work: the hub's order for one Bundle on one Cluster, and the agent's answer.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{BUNDLE_LABEL, Cluster, Placement, Report, State};
+use crate::{
+    content::Digest,
+    kube::{Path, Typed},
+    name::{BundleName, ClusterName},
+};
+
+/// The reason of a removal that waits for its cluster.
+const OFFLINE: &str = "Offline";
+
+/// One Bundle on one Cluster. The hub writes it; deleting it deletes nothing else.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Work", namespaced, status = "WorkStatus")]
+#[kube(category = "fairlead", shortname = "flw", doc = "One Bundle on one Cluster. The hub writes it.")]
+#[kube(printcolumn(name = "Bundle", type_ = "string", json_path = ".spec.bundle"))]
+#[kube(printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.cluster"))]
+#[kube(printcolumn(name = "Revision", type_ = "integer", json_path = ".spec.revision"))]
+#[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Message", type_ = "string", priority = 1, json_path = ".status.message"))]
+#[serde(rename_all = "camelCase")]
+pub struct WorkSpec {
+    pub bundle: BundleName,
+    pub cluster: ClusterName,
+    /// The hub's time for this order. An agent holds an order that is older than its record.
+    pub ordered_at: MicroTime,
+    pub revision: u32,
+    /// The rendered manifests in the content store.
+    pub content: Digest,
+    /// The content before this, which the agent may be sent a difference from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Digest>,
+    /// Orders the Bundle's removal from the cluster, and says why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removal: Option<Removal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Removal {
+    BundleDeleted,
+    NoLongerTargeted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkStatus {
+    /// The generation of the order that the agent has answered.
+    #[serde(default)]
+    pub observed_generation: i64,
+    #[serde(flatten)]
+    pub report: Report,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl Work {
+    /// Unambiguous whatever the two names are, since the hash tells `a-b` on `c` from `a` on `b-c`.
+    pub fn name_for(bundle: &BundleName, cluster: &ClusterName) -> String {
+        format!("{bundle}-{cluster}-{}", Digest::of(format!("{bundle}/{cluster}").as_bytes()).short(8))
+    }
+
+    pub fn of_bundle(workspace: &str, bundle: &BundleName) -> Path {
+        Self::collection(workspace).labels(&format!("{BUNDLE_LABEL}={bundle}"))
+    }
+
+    /// The agent's report on the present order, if it has made one and still stands by it.
+    pub fn answer(&self) -> Option<&Report> {
+        let status = self.status.as_ref().filter(|status| Some(status.observed_generation) == self.metadata.generation);
+        status.map(|status| &status.report).filter(|report| report.state != State::Offline && report.reason != OFFLINE)
+    }
+
+    /// Whether its removal has been ordered, and waits for its cluster to come online.
+    pub fn awaits_return(&self) -> bool {
+        let is_offline =
+            |status: &WorkStatus| status.report.state == State::Removing && status.report.reason == OFFLINE;
+        self.spec.removal.is_some() && self.status.as_ref().is_some_and(is_offline)
+    }
+
+    /// How this Work stands, given its cluster's connection.
+    pub fn placement(&self, cluster: &Cluster) -> Placement {
+        let (state, reason, message) = match (cluster.offline(), self.answer()) {
+            (Some((reason, message)), _) => (State::Offline, reason, message),
+            (None, Some(report)) => (report.state, &*report.reason, &*report.message),
+            (None, None) => (State::Progressing, "Ordered", "waiting for the agent's report"),
+        };
+        let (state, reason) = match state {
+            State::Offline if self.spec.removal.is_some() => (State::Removing, OFFLINE),
+            _ if self.spec.removal.is_some() => (State::Removing, reason),
+            _ => (state, reason),
+        };
+        Placement { state, cluster: self.spec.cluster.clone(), reason: reason.into(), message: message.into() }
+    }
+}

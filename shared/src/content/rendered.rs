@@ -1,0 +1,141 @@
+//! What one cluster gets of one revision: manifests in their components, and the rules for keeping them.
+//!
+//! The format is JSON. A reader refuses a field that it does not know, so an old agent never acts on half an order.
+//! A writer therefore leaves out every field that is at its default.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use super::{Blob, FormatError, read_versioned};
+use crate::{
+    api::{Amendment, HealthRule, Period, Policy, ServiceAccountRef, is_default},
+    json,
+    name::ComponentName,
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rendered {
+    format: u32,
+    /// The Bundle's own policy, which governs what is left of a component that no longer exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Policy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service_account: Option<ServiceAccountRef>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub health: Vec<HealthRule>,
+    pub components: Vec<Component>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Component {
+    pub name: ComponentName,
+    /// The namespace to create if an object needs it and it is missing.
+    pub namespace: String,
+    /// With the Bundle's policy merged in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Policy,
+    pub timeout: Period,
+    pub manifests: Vec<Manifest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub amend: Vec<Amendment>,
+}
+
+/// One object, kept as compact JSON with sorted keys: a tenth of the memory of a parsed tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub origin: Origin,
+    object: Arc<RawValue>,
+}
+
+/// Where a user wrote something: a file and line, or a field of the Bundle.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Origin(String);
+
+impl Rendered {
+    pub fn new(components: Vec<Component>) -> Self {
+        Self { format: FORMAT, policy: Policy::default(), service_account: None, health: Vec::new(), components }
+    }
+
+    pub fn encode(&self) -> Blob {
+        Blob::new(json::bytes(self))
+    }
+
+    pub fn decode(blob: &Blob) -> Result<Self, FormatError> {
+        read_versioned(blob.bytes(), FORMAT)
+    }
+
+    pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+        self.components.iter().flat_map(|component| &component.manifests)
+    }
+}
+
+impl Manifest {
+    pub fn new(origin: Origin, object: &Value) -> Self {
+        Self { origin, object: serde_json::value::to_raw_value(object).expect("a value is valid JSON").into() }
+    }
+
+    pub fn text(&self) -> &str {
+        self.object.get()
+    }
+
+    pub fn object(&self) -> Value {
+        json::parse(self.text().as_bytes()).unwrap_or_default()
+    }
+}
+
+impl PartialEq for Manifest {
+    fn eq(&self, other: &Self) -> bool {
+        self.origin == other.origin && self.text() == other.text()
+    }
+}
+
+impl Origin {
+    /// A whole file, or a field of the Bundle.
+    pub fn at(place: impl Into<String>) -> Self {
+        Self(place.into())
+    }
+
+    pub fn line(file: &str, line: u64) -> Self {
+        Self(format!("{file}:{line}"))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STORED: &str = concat!(
+        r#"{"format":1,"components":[{"name":"main","namespace":"shop","policy":{"onRemove":"Keep"},"timeout":"5m","#,
+        r#""manifests":[{"origin":"a.yaml:1","object":{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"a"}}}]}]}"#
+    );
+
+    fn decode(text: &str) -> Result<Rendered, FormatError> {
+        Rendered::decode(&Blob::new(text.into()))
+    }
+
+    #[test]
+    fn the_format_is_stable() {
+        assert_eq!(decode(STORED).unwrap().encode().bytes(), STORED);
+    }
+
+    #[test]
+    fn what_is_not_fully_understood_is_refused() {
+        assert!(matches!(decode(&STORED.replace(":1,", ":2,")), Err(FormatError::Newer(2))));
+        assert!(matches!(decode(&STORED.replace("onRemove", "onFuture")), Err(FormatError::Unknown(_))));
+        assert!(matches!(decode(&STORED.replace("Keep", "Shred")), Err(FormatError::Unknown(_))));
+    }
+}

@@ -1,0 +1,63 @@
+//! Why a request failed.
+
+use http::StatusCode;
+use kube::core::Status;
+
+use crate::{json, text};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("the API server did not answer in time")]
+    Timeout,
+    #[error("cannot reach the API server: {0}")]
+    Unreachable(String),
+    /// Says where, and not what: the text may be a Secret's.
+    #[error("cannot read the API server's answer at line {line}, column {column}")]
+    Unreadable { line: usize, column: usize },
+}
+
+impl ApiError {
+    pub(super) fn refused(code: StatusCode, body: &[u8]) -> Self {
+        // A proxy, or a path that nothing serves, answers in plain text.
+        let mut status: Status = json::parse(body).unwrap_or_default();
+        if status.message.is_empty() {
+            status.message = format!("{code}: {}", text::cut(String::from_utf8_lossy(body).trim().into(), 200));
+        }
+        Self::Refused(status.with_code(code.as_u16()).boxed())
+    }
+
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Refused(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// The object exists already, or is not the version that the request expected.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        let root = std::iter::successors(Some(&error as &dyn std::error::Error), |&error| error.source()).last();
+        Self::Unreachable(root.map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable { line: error.line(), column: error.column() }
+    }
+}

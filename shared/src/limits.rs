@@ -1,0 +1,7 @@
+//! The sizes past which a Bundle is refused.
+
+/// Of a Bundle's files, and of its rendered output.
+pub const BUNDLE_BYTES: usize = 64 << 20;
+pub const BUNDLE_OBJECTS: usize = 20_000;
+/// Of maps and lists within one object.
+pub const NESTING: usize = 256;

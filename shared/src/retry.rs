@@ -1,0 +1,57 @@
+//! The one retry policy: exponential, jittered, and never giving up.
+
+use std::time::Duration;
+
+use backoff::{ExponentialBackoff, ExponentialBackoffBuilder, backoff::Backoff};
+
+#[derive(Clone, Debug)]
+pub struct Retry(ExponentialBackoff);
+
+impl Retry {
+    /// Waits that double from `first` up to `longest`, each moved by up to half, so that a fleet does not retry in
+    /// step.
+    pub fn between(first: Duration, longest: Duration) -> Self {
+        Self(
+            ExponentialBackoffBuilder::new()
+                .with_initial_interval(first)
+                .with_multiplier(2.0)
+                .with_max_interval(longest)
+                .with_max_elapsed_time(None)
+                .build(),
+        )
+    }
+
+    pub fn next_wait(&mut self) -> Duration {
+        self.0.next_backoff().unwrap_or(self.0.max_interval)
+    }
+
+    pub async fn wait(&mut self) {
+        tokio::time::sleep(self.next_wait()).await;
+    }
+
+    pub fn reset(&mut self) {
+        self.0.reset();
+    }
+}
+
+impl Default for Retry {
+    /// For something that should be there and is expected back soon.
+    fn default() -> Self {
+        Self::between(Duration::from_millis(100), Duration::from_secs(5))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_grow_to_the_longest_and_start_over_after_a_reset() {
+        let mut retry = Retry::between(Duration::from_secs(1), Duration::from_secs(8));
+        let waits: Vec<_> = (0..100).map(|_| retry.next_wait().as_secs_f64()).collect();
+        assert!(waits[0] < 1.6);
+        assert!(waits[3..].iter().all(|wait| (3.9..12.1).contains(wait)));
+        retry.reset();
+        assert!(retry.next_wait().as_secs_f64() < 1.6);
+    }
+}
