@@ -1,0 +1,161 @@
+//! The gRPC server that agents dial. A caller is whoever holds the key that its handshake proved.
+
+mod orders;
+mod reports;
+mod session;
+
+use std::{sync::Arc, time::Duration};
+
+use fairlead_proto::{
+    AgentMessage, Hello, HubMessage, JoinRequest, JoinResponse, KEEPALIVE, agent_message::Body, gateway_server,
+};
+use fairlead_shared::{api::Cluster, token::Token, trust};
+use futures::{StreamExt, stream};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::mpsc,
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use self::session::Session;
+pub use self::session::Sessions;
+use crate::{
+    app::Hub,
+    enrol::{JoinError, Joins},
+    index::ClusterKey,
+};
+
+const GREETING_DEADLINE: Duration = Duration::from_secs(10);
+const HANDSHAKES_AT_ONCE: usize = 1024;
+const LARGEST_MESSAGE: usize = 1 << 20;
+/// A slow agent makes its sender wait, and is then sent the latest state and not a backlog.
+const OUTBOX: usize = 2;
+
+type Outbox = mpsc::Sender<Result<HubMessage, Status>>;
+
+pub async fn serve(
+    hub: Arc<Hub>,
+    listener: TcpListener,
+    tls: rustls::ServerConfig,
+) -> Result<(), tonic::transport::Error> {
+    let acceptor = TlsAcceptor::from(Arc::new(tls));
+    let connections = stream::unfold(listener, async |listener| Some((accept(&listener).await, listener)));
+    let handshakes = connections.map(move |connection| timeout(GREETING_DEADLINE, acceptor.accept(connection)));
+    let secured = handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(async |handshake| {
+        let connection = handshake.ok()?.inspect_err(|error| tracing::debug!(%error, "TLS handshake failed")).ok()?;
+        Some(Ok::<_, std::io::Error>(connection))
+    });
+    let service = gateway_server::GatewayServer::new(Gateway { hub, joins: Joins::default() });
+    tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .http2_keepalive_timeout(Some(KEEPALIVE))
+        .max_concurrent_streams(4)
+        .serve_with_incoming(service.max_decoding_message_size(LARGEST_MESSAGE), secured)
+        .await
+}
+
+async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await.and_then(|(connection, _)| connection.set_nodelay(true).map(|()| connection)) {
+            Ok(connection) => return connection,
+            // Usually out of file descriptors, which trying again at once cannot mend.
+            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+struct Gateway {
+    hub: Arc<Hub>,
+    joins: Joins,
+}
+
+#[tonic::async_trait]
+impl gateway_server::Gateway for Gateway {
+    type LinkStream = ReceiverStream<Result<HubMessage, Status>>;
+
+    async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
+        let (key, from) = (proven_key(&request)?, request.remote_addr());
+        let JoinRequest { token, cluster } = request.into_inner();
+        let (token, name): (Token, _) = (token.parse().map_err(invalid)?, cluster.parse().map_err(invalid)?);
+        let joined = self.joins.join(&self.hub, &token, &name, &key).await;
+        self.hub.metrics.joined(joined.is_ok());
+        joined.map(|id| Response::new(JoinResponse { id })).map_err(|error| {
+            tracing::warn!(workspace = %token.workspace, cluster = %name, ?from, %error, "join failed");
+            match error {
+                JoinError::Refused(_) => Status::permission_denied(error.to_string()),
+                JoinError::Api(_) => Status::unavailable(error.to_string()),
+            }
+        })
+    }
+
+    async fn link(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::LinkStream>, Status> {
+        let key = proven_key(&request)?;
+        let mut inbox = request.into_inner();
+        let first = timeout(GREETING_DEADLINE, inbox.message()).await.map_err(|_| invalid("no hello in time"))??;
+        let Some(Body::Hello(hello)) = first.and_then(|message| message.body) else {
+            return Err(invalid("a stream starts with a hello"));
+        };
+        let session = self.admit(&hello, key).await?;
+        let (outbox, stream) = mpsc::channel(OUTBOX);
+        tokio::spawn(converse(self.hub.clone(), session, hello, inbox, outbox));
+        Ok(Response::new(ReceiverStream::new(stream)))
+    }
+}
+
+impl Gateway {
+    async fn admit(&self, hello: &Hello, key: Vec<u8>) -> Result<Arc<Session>, Status> {
+        let hub = &*self.hub;
+        hello.greeting.clone().unwrap_or_default().check().map_err(Status::failed_precondition)?;
+        let cluster = ClusterKey {
+            workspace: hello.workspace.parse().map_err(invalid)?,
+            name: hello.cluster.parse().map_err(invalid)?,
+        };
+        let session = Arc::new(Session::new(cluster.clone(), hello, key, &hub.replicas.own));
+        // Under the index's lock, so that the Cluster cannot be deleted between the check and the entry.
+        let enter = || {
+            let fleet = hub.index.fleet();
+            let is_known = session.belongs_to(fleet.cluster(&cluster).as_deref());
+            is_known.then(|| hub.sessions.enter(session.clone())).is_some()
+        };
+        if enter() {
+            return Ok(session);
+        }
+        // It may have joined through another replica a moment ago.
+        let stored = hub.kube.get::<Cluster>(&cluster.workspace, &cluster.name).await;
+        stored
+            .map_err(|error| Status::unavailable(error.to_string()))?
+            .into_iter()
+            .for_each(|stored| hub.learn(stored));
+        if enter() { Ok(session) } else { Err(Status::unauthenticated(session::UNKNOWN)) }
+    }
+}
+
+async fn converse(hub: Arc<Hub>, session: Arc<Session>, hello: Hello, inbox: Streaming<AgentMessage>, outbox: Outbox) {
+    tracing::info!(cluster = %session.cluster, "agent connected");
+    hub.metrics.agents.inc();
+    hub.index.cluster_queue.add(session.cluster.clone());
+    let end = tokio::select! {
+        biased;
+        why = session.ended() => Status::aborted(why),
+        end = reports::receive(&hub, &session, inbox) => end,
+        () = orders::send(&hub, &session, hello.holdings, &outbox) => Status::cancelled("the agent stopped reading"),
+    };
+    hub.sessions.leave(&session);
+    hub.metrics.agents.dec();
+    hub.index.cluster_queue.add(session.cluster.clone());
+    tracing::info!(cluster = %session.cluster, why = end.message(), "agent disconnected");
+    let _ = outbox.try_send(Err(end));
+}
+
+fn proven_key<T>(request: &Request<T>) -> Result<Vec<u8>, Status> {
+    let key = request.peer_certs().and_then(|chain| Some(trust::public_key(chain.first()?)?.to_vec()));
+    key.ok_or_else(|| Status::unauthenticated("a client certificate is required"))
+}
+
+fn invalid(error: impl ToString) -> Status {
+    Status::invalid_argument(error.to_string())
+}

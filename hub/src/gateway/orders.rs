@@ -1,0 +1,137 @@
+//! The half of a stream that goes to the agent: the difference between its stored Works and what it has been told.
+//!
+//! Content is only ever pushed, for the cluster's own Works. An agent has no way to ask for a digest.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use fairlead_proto::{
+    CHUNK_BYTES, Chunk, Deploy, Forget, Greeting, Order, Remove, Transfer, Welcome, hub_message::Body, order::Action,
+};
+use fairlead_shared::{
+    api::WorkSpec,
+    content::{Digest, StoreError},
+    name::BundleName,
+    retry::Retry,
+};
+use tokio::time::{Instant, sleep_until};
+
+use super::{Outbox, session::Session};
+use crate::app::Hub;
+
+/// Returns when the agent no longer listens.
+pub async fn send(hub: &Hub, session: &Session, holdings: HashMap<String, String>, outbox: &Outbox) {
+    let works: Vec<_> = hub.index.fleet().works_on(&session.cluster).map(|work| work.spec.clone()).collect();
+    // A difference reveals something of its base. So the agent's word for what it holds counts only if that is, or
+    // was, this Work's own content.
+    let vouched = |work: &WorkSpec| {
+        let held = holdings.get(&*work.bundle)?.parse().ok()?;
+        (held == work.content || Some(held) == work.previous).then(|| (work.bundle.clone(), held))
+    };
+    let mut sender =
+        Sender { hub, session, outbox, held: works.iter().filter_map(vouched).collect(), told: HashMap::new() };
+    drop(holdings);
+    let bundles = works.iter().map(|work| work.bundle.to_string()).collect();
+    let stale = works.into_iter().map(|work| (work.bundle, false)).collect();
+    if sender.put(Body::Welcome(Welcome { greeting: Some(Greeting::ours()), bundles })).await.is_ok() {
+        let Err(Closed) = sender.run(stale).await;
+    }
+}
+
+struct Closed;
+
+struct Sender<'a> {
+    hub: &'a Hub,
+    session: &'a Session,
+    outbox: &'a Outbox,
+    held: HashMap<BundleName, Digest>,
+    /// The time of the last order sent, which differs for each order of a Work.
+    told: HashMap<BundleName, (i64, Digest)>,
+}
+
+impl Sender<'_> {
+    async fn run(&mut self, mut stale: HashMap<BundleName, bool>) -> Result<std::convert::Infallible, Closed> {
+        let (mut retry, mut unsent, mut retry_at) = (Retry::default(), HashMap::new(), None);
+        loop {
+            for (bundle, resend) in stale {
+                if resend {
+                    self.held.remove(&bundle);
+                }
+                if !self.update(&bundle).await? {
+                    unsent.insert(bundle, false);
+                    retry_at.get_or_insert_with(|| Instant::now() + retry.next_wait());
+                }
+            }
+            if unsent.is_empty() {
+                retry.reset();
+            }
+            stale = tokio::select! {
+                woken = self.session.woken() => woken,
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {
+                    retry_at = None;
+                    std::mem::take(&mut unsent)
+                }
+            };
+        }
+    }
+
+    /// Tells the agent the latest about one Bundle. False if its content could not be read.
+    async fn update(&mut self, bundle: &BundleName) -> Result<bool, Closed> {
+        let work = self.hub.index.fleet().work(&self.session.cluster, bundle);
+        let Some(work) = work else {
+            self.told.remove(bundle);
+            self.held.remove(bundle);
+            self.session.set_answer(bundle.clone(), None);
+            return self.put(Body::Forget(Forget { bundle: bundle.to_string() })).await.map(|()| true);
+        };
+        let WorkSpec { revision, content, removal, .. } = work.spec;
+        let ordered_at = work.spec.ordered_at.0.as_microsecond();
+        let is_told = self.told.insert(bundle.clone(), (ordered_at, content)) == Some((ordered_at, content));
+        let order = |action| Body::Order(Order { bundle: bundle.to_string(), ordered_at, action: Some(action) });
+        let deploy = |transfer| order(Action::Deploy(Deploy { revision, content: content.into(), transfer }));
+
+        if removal.is_some() {
+            self.held.remove(bundle);
+            return self.put(order(Action::Remove(Remove {}))).await.map(|()| true);
+        }
+        let is_held = self.held.get(bundle) == Some(&content);
+        let frame = if is_held { None } else { self.frame(bundle, content).await };
+        let Some((frame, base)) = frame else {
+            // An agent that lacks the content refuses the order, which is how the Work comes to say so.
+            if !is_told {
+                self.put(deploy(None)).await?;
+            }
+            return Ok(is_held);
+        };
+        self.put(deploy(Some(Transfer { size: frame.len() as u64, base: base.map(Into::into) }))).await?;
+        for chunk in frame.chunks(CHUNK_BYTES) {
+            self.put(Body::Chunk(Chunk { data: frame.slice_ref(chunk) })).await?;
+        }
+        self.hub.metrics.content_bytes.inc_by(frame.len() as u64);
+        self.held.insert(bundle.clone(), content);
+        Ok(true)
+    }
+
+    async fn frame(&self, bundle: &BundleName, content: Digest) -> Option<(Bytes, Option<Digest>)> {
+        let (hub, cluster) = (self.hub, &self.session.cluster);
+        if let Some(base) = self.held.get(bundle).copied()
+            && let Ok(difference) = hub.contents.frame(&cluster.workspace, content, Some(base)).await
+        {
+            return Some((difference, Some(base)));
+        }
+        let error = match hub.contents.frame(&cluster.workspace, content, None).await {
+            Ok(whole) => return Some((whole, None)),
+            Err(error) => error,
+        };
+        tracing::warn!(%cluster, %bundle, %error, "cannot read content");
+        if !matches!(error, StoreError::Api(_)) {
+            hub.contents.note_lost(cluster.beside(bundle));
+            hub.index.bundle_queue.add(cluster.beside(bundle));
+        }
+        None
+    }
+
+    async fn put(&self, body: Body) -> Result<(), Closed> {
+        self.outbox.send(Ok(body.into())).await.map_err(|_| Closed)
+    }
+}

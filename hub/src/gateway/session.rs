@@ -1,0 +1,172 @@
+//! The streams that this replica holds, and the latest that each agent has said.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use fairlead_proto::Hello;
+use fairlead_shared::{
+    api::{Cluster, Connection, Listing, MESSAGE_BYTES, Report, VALUE_BYTES, status_time},
+    name::BundleName,
+    text::cut,
+    trust,
+};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, SetOnce};
+
+use crate::index::{ClusterKey, WorkKey};
+
+/// The same for a Cluster that does not exist as for one with another key, so that it tells a stranger nothing.
+pub const UNKNOWN: &str = "the hub has no such Cluster with this key: join again with a new token";
+
+#[derive(Default)]
+pub struct Sessions(Mutex<HashMap<ClusterKey, Arc<Session>>>);
+
+pub struct Session {
+    pub cluster: ClusterKey,
+    pub connection: Connection,
+    pub agent_version: String,
+    id: String,
+    key: Vec<u8>,
+    /// The Cluster's status has named this stream, so any other that it names is newer.
+    recorded: AtomicBool,
+    ended: SetOnce<&'static str>,
+    member: Mutex<Member>,
+    answers: Mutex<HashMap<BundleName, Arc<Answer>>>,
+    /// The Bundles whose orders may have changed, and for each whether the agent asked for all its content again.
+    stale: Mutex<HashMap<BundleName, bool>>,
+    woken: Notify,
+}
+
+#[derive(Clone, Default)]
+pub struct Member {
+    pub kubernetes_version: String,
+    pub unreachable: Option<String>,
+    pub orphans: Listing<BundleName>,
+}
+
+pub struct Answer {
+    pub ordered_at: i64,
+    pub report: Report,
+    pub removed: bool,
+}
+
+impl Sessions {
+    pub fn get(&self, cluster: &ClusterKey) -> Option<Arc<Session>> {
+        self.0.lock().get(cluster).cloned()
+    }
+
+    pub fn enter(&self, session: Arc<Session>) {
+        if let Some(earlier) = self.0.lock().insert(session.cluster.clone(), session) {
+            earlier.end("another stream has connected for this cluster");
+        }
+    }
+
+    pub fn leave(&self, session: &Arc<Session>) {
+        let mut sessions = self.0.lock();
+        if sessions.get(&session.cluster).is_some_and(|current| Arc::ptr_eq(current, session)) {
+            sessions.remove(&session.cluster);
+        }
+    }
+
+    /// Ends a cluster's stream if its Cluster is gone, or is now another agent's.
+    pub fn check(&self, key: &ClusterKey, cluster: Option<&Cluster>) {
+        if let Some(session) = self.get(key).filter(|session| !session.belongs_to(cluster)) {
+            session.end(UNKNOWN);
+            self.leave(&session);
+        }
+    }
+
+    pub fn wake(&self, work: &WorkKey) {
+        self.get(&work.cluster).inspect(|session| session.wake(work.bundle.clone(), false));
+    }
+}
+
+impl Session {
+    pub fn new(cluster: ClusterKey, hello: &Hello, key: Vec<u8>, replica: &str) -> Self {
+        Self {
+            cluster,
+            connection: Connection {
+                replica: replica.into(),
+                stream: trust::unique(),
+                since: status_time(Timestamp::now()),
+            },
+            agent_version: cut(hello.greeting.clone().unwrap_or_default().version, VALUE_BYTES),
+            id: hello.id.clone(),
+            key,
+            recorded: AtomicBool::new(false),
+            ended: SetOnce::new(),
+            member: Mutex::new(hello.member.clone().unwrap_or_default().into()),
+            answers: Mutex::default(),
+            stale: Mutex::default(),
+            woken: Notify::new(),
+        }
+    }
+
+    pub fn belongs_to(&self, cluster: Option<&Cluster>) -> bool {
+        cluster.is_some_and(|Cluster { spec, .. }| {
+            spec.id.as_ref() == Some(&self.id) && spec.public_key.as_ref().is_some_and(|key| key.0 == self.key)
+        })
+    }
+
+    pub fn end(&self, why: &'static str) {
+        let _ = self.ended.set(why);
+    }
+
+    pub async fn ended(&self) -> &'static str {
+        self.ended.wait().await
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.recorded.load(Ordering::Relaxed)
+    }
+
+    pub fn set_recorded(&self) {
+        self.recorded.store(true, Ordering::Relaxed);
+    }
+
+    pub fn member(&self) -> Member {
+        self.member.lock().clone()
+    }
+
+    pub fn set_member(&self, member: Member) {
+        *self.member.lock() = member;
+    }
+
+    pub fn answer(&self, bundle: &BundleName) -> Option<Arc<Answer>> {
+        self.answers.lock().get(bundle).cloned()
+    }
+
+    pub fn set_answer(&self, bundle: BundleName, answer: Option<Answer>) {
+        match answer {
+            Some(answer) => self.answers.lock().insert(bundle, Arc::new(answer)),
+            None => self.answers.lock().remove(&bundle),
+        };
+    }
+
+    pub fn wake(&self, bundle: BundleName, resend: bool) {
+        *self.stale.lock().entry(bundle).or_default() |= resend;
+        self.woken.notify_one();
+    }
+
+    pub async fn woken(&self) -> HashMap<BundleName, bool> {
+        self.woken.notified().await;
+        std::mem::take(&mut self.stale.lock())
+    }
+}
+
+impl From<fairlead_proto::Member> for Member {
+    fn from(member: fairlead_proto::Member) -> Self {
+        let orphans: BTreeSet<BundleName> = member.orphans.iter().filter_map(|name| name.parse().ok()).collect();
+        Self {
+            kubernetes_version: cut(member.kubernetes_version, VALUE_BYTES),
+            unreachable: member.unreachable.map(|why| cut(why, MESSAGE_BYTES)),
+            orphans: Listing::of(orphans.into_iter()),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The hub: it turns Bundles into Works, streams those to agents, and rolls their reports up into status.
+//!
+//! Watches feed one [`index`], which queues the keys that each event touches. The leader of a shard takes Bundles from
+//! their queue ([`schedule`]). Every replica serves agents ([`gateway`]) and writes the [`status`] of their Clusters
+//! and Works. All durable state is in Kubernetes.
+
+mod app;
+mod enrol;
+mod gateway;
+mod index;
+mod metrics;
+mod queue;
+mod replicas;
+mod revision;
+mod schedule;
+mod status;
+mod store;
+
+pub use app::{Options, run};

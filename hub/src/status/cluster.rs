@@ -1,0 +1,90 @@
+//! A Cluster's status, and the end of its Works once it is deleted.
+
+use fairlead_shared::{
+    api::{Cluster, Conditions, Counts, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
+    kube::ApiError,
+    lease,
+};
+use jiff::Timestamp;
+
+use crate::{app::Hub, index::ClusterKey};
+
+pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
+    let (cluster, works) = {
+        let fleet = hub.index.fleet();
+        (fleet.cluster(key), fleet.works_on(key).cloned().collect::<Vec<_>>())
+    };
+    let Some(cluster) = cluster else {
+        // Its workloads stay: with no Work, nothing can order their removal.
+        if hub.is_leading() && !works.is_empty() && is_gone(hub, key).await? {
+            for work in works {
+                hub.kube.delete_unchanged::<Work>(&work.metadata).await?;
+            }
+        }
+        return Ok(());
+    };
+
+    let now = Timestamp::now();
+    let mut status = cluster.status.clone().unwrap_or_default();
+    let session = hub.sessions.get(key);
+    let mut last_seen = now;
+    let offline = match (&session, &status.connection) {
+        (Some(session), Some(stored)) if session.is_recorded() && *stored != session.connection => {
+            session.end("another stream has connected for this cluster");
+            return Ok(());
+        }
+        (Some(session), _) => {
+            let member = session.member();
+            status.connection = Some(session.connection.clone());
+            status.agent_version = session.agent_version.clone();
+            status.kubernetes_version = member.kubernetes_version;
+            status.orphans = member.orphans;
+            member.unreachable.map(|why| ("MemberUnreachable", format!("the agent cannot use its own cluster: {why}")))
+        }
+        (None, Some(stored)) if stored.replica == hub.replicas.own => {
+            status.connection = None;
+            Some(("Disconnected", "the agent's stream has closed".into()))
+        }
+        (None, Some(stored)) if hub.replicas.has_lapsed(&stored.replica) && hub.is_leading() => {
+            (status.connection, last_seen) = (None, now - lease::DURATION);
+            Some(("Disconnected", "the agent has not come back since its hub replica stopped".into()))
+        }
+        (None, None) if hub.is_leading() => {
+            let (reason, message) = cluster.offline().unwrap_or(NEVER_CONNECTED);
+            Some((reason, message.into()))
+        }
+        (None, _) => return Ok(()),
+    };
+    if offline.is_none() {
+        status.last_seen = None;
+    } else if cluster.offline().is_none() {
+        status.last_seen = Some(status_time(last_seen));
+    }
+
+    status.observed_generation = cluster.metadata.generation.unwrap_or_default();
+    let earlier = std::mem::take(&mut status.conditions);
+    let conditions = Conditions { earlier: &earlier, generation: status.observed_generation, now };
+    let (reason, message) = offline.as_ref().map_or(("Connected", "the agent is connected"), |(a, b)| (a, b));
+    status.conditions.push(conditions.make(ONLINE, offline.is_none(), reason, message));
+
+    let mut updated = Cluster { status: Some(status), ..(*cluster).clone() };
+    let counts: Counts = works.iter().map(|work| work.placement(&updated).state).collect();
+    let status = updated.status.get_or_insert_default();
+    status.conditions.push(match (offline.is_none(), counts.ready == counts.targeted) {
+        (true, true) => conditions.make(READY, true, READY, "every Bundle is Ready"),
+        (true, false) => conditions.make(READY, false, "BundlesNotReady", &format!("{} Ready", counts.fraction())),
+        (false, _) => conditions.make(READY, false, reason, message),
+    });
+    (status.ready, status.bundles) = (counts.fraction(), counts);
+    if updated.status != cluster.status {
+        hub.learn(hub.kube.replace_status(&updated).await?);
+    }
+    session.inspect(|session| session.set_recorded());
+    Ok(())
+}
+
+/// Asks the API server, since the index may only be behind on a Cluster that has just joined.
+async fn is_gone(hub: &Hub, key: &ClusterKey) -> Result<bool, ApiError> {
+    let cluster: Option<Cluster> = hub.kube.get(&key.workspace, &key.name).await?;
+    Ok(cluster.is_none_or(|cluster| cluster.metadata.deletion_timestamp.is_some()))
+}

@@ -1,0 +1,137 @@
+//! Deletes stored content that nothing has referred to for an hour, and the histories of Bundles that are gone.
+//!
+//! Whoever reuses a Secret changes it first. That restarts its hour, and fails the precondition of a deletion that is
+//! already under way.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use fairlead_shared::{
+    content::{Keeper, Store},
+    kube::{ApiError, place},
+};
+use k8s_openapi::{
+    api::core::v1::{ConfigMap, Secret},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use tokio::time::{Instant, sleep};
+
+use crate::{app::Hub, revision::History};
+
+const GRACE: Duration = Duration::from_secs(3600);
+const EVERY: Duration = Duration::from_secs(600);
+
+pub async fn collect(hub: &Hub) {
+    let (mut secrets, mut histories) = (Unused::default(), Unused::default());
+    loop {
+        sleep(EVERY).await;
+        if let Err(error) = sweep(hub, &mut secrets, &mut histories).await {
+            tracing::warn!(%error, "cannot collect unused content");
+        }
+    }
+}
+
+async fn sweep(hub: &Hub, secrets: &mut Unused, histories: &mut Unused) -> Result<(), ApiError> {
+    let stored = hub.kube.list_metadata(&Keeper::Hub.secrets("")).await?;
+    let maps: Vec<ConfigMap> = hub.kube.list(&History::all()).await?;
+
+    let mut roots = HashSet::new();
+    let mut root =
+        |metadata: &ObjectMeta, digest| roots.insert((place(metadata).0.to_owned(), Store::head_name(digest)));
+    // A history that we cannot read may refer to anything in its workspace.
+    let mut unknown = HashSet::new();
+    for map in &maps {
+        match History::read(map) {
+            Ok(history) => history.digests().for_each(|digest| _ = root(&map.metadata, digest)),
+            Err(_) => _ = unknown.insert(place(&map.metadata).0),
+        }
+    }
+    let abandoned: Vec<_> = {
+        let fleet = hub.index.fleet();
+        for bundle in fleet.bundles.all() {
+            bundle.spec.source.iter().for_each(|source| _ = root(&bundle.metadata, source.digest));
+        }
+        for work in fleet.works.all() {
+            work.spec
+                .previous
+                .into_iter()
+                .chain([work.spec.content])
+                .for_each(|digest| _ = root(&work.metadata, digest));
+        }
+        let has_bundle = |map: &ObjectMeta| fleet.bundles.get(place(map).0, History::bundle_of(map)).is_some();
+        maps.iter().map(|map| &map.metadata).filter(|map| !has_bundle(map)).collect()
+    };
+
+    let unneeded = unneeded(&stored, roots).filter(|secret| !unknown.contains(place(secret).0));
+    for secret in secrets.expired(unneeded, Instant::now()) {
+        tolerate_reuse(hub.kube.delete_unchanged::<Secret>(secret).await)?;
+    }
+    for map in histories.expired(abandoned.into_iter(), Instant::now()) {
+        tolerate_reuse(hub.kube.delete_unchanged::<ConfigMap>(map).await)?;
+    }
+    Ok(())
+}
+
+fn tolerate_reuse(deletion: Result<bool, ApiError>) -> Result<(), ApiError> {
+    deletion.map(drop).or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
+}
+
+/// A base or piece stays while any head that needs it exists, wanted or not, so every head that exists can be reused.
+fn unneeded(stored: &[ObjectMeta], mut needed: HashSet<(String, String)>) -> impl Iterator<Item = &ObjectMeta> {
+    for secret in stored {
+        needed.extend(Store::needs(secret).map(|name| (place(secret).0.to_owned(), name)));
+    }
+    stored.iter().filter(move |secret| !needed.contains(&(place(secret).0.into(), place(secret).1.into())))
+}
+
+/// Since when each object, by UID and version, has been unused at every sweep.
+#[derive(Default)]
+struct Unused(HashMap<(Option<String>, Option<String>), Instant>);
+
+impl Unused {
+    fn expired<'a>(&mut self, unused: impl Iterator<Item = &'a ObjectMeta>, now: Instant) -> Vec<&'a ObjectMeta> {
+        let earlier = std::mem::take(&mut self.0);
+        let is_expired = |object: &&ObjectMeta| {
+            let version = (object.uid.clone(), object.resource_version.clone());
+            let since = earlier.get(&version).copied().unwrap_or(now);
+            self.0.insert(version, since);
+            now - since >= GRACE
+        };
+        unused.filter(is_expired).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fairlead_shared::{content::Digest, kube::labelled};
+
+    fn head(namespace: &str, content: &str, base: Option<&str>) -> ObjectMeta {
+        let mut metadata = labelled(namespace, &Store::head_name(Digest::of(content.as_bytes())), []);
+        metadata.annotations =
+            base.map(|base| [("fairlead.dev/base".into(), Digest::of(base.as_bytes()).into())].into());
+        metadata
+    }
+
+    #[test]
+    fn a_base_outlives_every_difference_from_it_and_workspaces_do_not_root_each_other() {
+        let stored =
+            [head("a", "base", None), head("a", "old", Some("base")), head("a", "new", None), head("b", "new", None)];
+        let roots = [("a".to_owned(), Store::head_name(Digest::of(b"new")))].into();
+        assert_eq!(unneeded(&stored, roots).collect::<Vec<_>>(), [&stored[1], &stored[3]]);
+    }
+
+    #[test]
+    fn the_grace_starts_over_when_content_is_used_or_marked_for_reuse() {
+        let at = |version: &str| ObjectMeta { resource_version: Some(version.into()), ..Default::default() };
+        let (mut unused, start) = (Unused::default(), Instant::now());
+        let mut sweep = |objects: &[ObjectMeta], hours| unused.expired(objects.iter(), start + GRACE * hours).len();
+        assert_eq!(sweep(&[at("1")], 0), 0);
+        assert_eq!(sweep(&[], 1), 0);
+        assert_eq!(sweep(&[at("1")], 2), 0);
+        assert_eq!(sweep(&[at("2")], 3), 0);
+        assert_eq!(sweep(&[at("2")], 4), 1);
+    }
+}
