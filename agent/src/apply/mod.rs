@@ -1,0 +1,88 @@
+//! Bringing one object to what its manifest says, and keeping it there.
+//!
+//! Every write is a forced server-side apply, or a JSON patch where apply cannot do the job, and names the
+//! resourceVersion that it was decided on. So a decision about ownership, a hold or a live value is never acted on after
+//! it has gone stale, and creating an object can never overwrite one.
+
+mod amend;
+pub mod compose;
+mod item;
+mod keep;
+pub mod marks;
+mod verdict;
+mod visit;
+mod waves;
+mod write;
+
+use fairlead_shared::{
+    api::{Drift, Repair},
+    name::BundleName,
+    object::ObjectId,
+};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub use self::{
+    amend::{Amending, restore},
+    item::{Gate, Item},
+    verdict::{Failure, FailureKind, Progress, Verdict},
+    waves::wave,
+    write::{Current, Effect, Writer},
+};
+use crate::{
+    health::Rules,
+    member::{Actor, Deed, Member, Note, Resource},
+    redact::Redactor,
+};
+
+/// The field manager of everything that we apply.
+pub const MANAGER: &str = "fairlead";
+
+/// What the objects of one Work have in common during one pass.
+pub struct Pass<'a> {
+    pub member: &'a Member,
+    pub bundle: &'a BundleName,
+    pub actor: Actor<'a>,
+    pub rules: &'a Rules,
+    pub redactor: &'a Redactor,
+    pub is_orphan: bool,
+    pub began: Instant,
+    pub diary: Mutex<Diary>,
+}
+
+/// What a pass has done.
+#[derive(Default)]
+pub struct Diary {
+    pub notes: Vec<Note>,
+    pub repairs: Vec<Repair>,
+}
+
+impl Pass<'_> {
+    pub fn note(&self, deed: Deed, id: &ObjectId, api_version: &str, uid: Option<&str>, message: &str) {
+        let (bundle, id, message) = (self.bundle.clone(), id.clone(), self.redactor.scrub(message.into()));
+        let note = Note { deed, bundle, id, api_version: api_version.into(), uid: uid.map(Into::into), message };
+        self.diary.lock().notes.push(note);
+    }
+
+    fn note_repair(&self, id: &ObjectId, api_version: &str, uid: Option<&str>, drift: &[Drift]) {
+        let fields: Vec<_> = drift.iter().map(Drift::to_string).collect();
+        self.note(Deed::Repaired, id, api_version, uid, &format!("repaired drift: {}", fields.join("; ")));
+        self.diary.lock().repairs.extend(drift.first().map(|drift| Repair { id: id.clone(), drift: drift.clone() }));
+    }
+
+    /// Finds where a kind is served, settles `id`'s namespace by that, and checks that a Work may use the object.
+    async fn locate(&self, api_version: &str, id: &mut ObjectId) -> Result<Option<std::sync::Arc<Resource>>, Failure> {
+        let found = self.member.discovery.find(api_version, &id.kind, self.began).await;
+        let resource =
+            found.map_err(|error| Failure::passing(format!("cannot tell what {api_version} serves: {error}")))?;
+        if resource.as_ref().is_some_and(|resource| !resource.namespaced) {
+            id.namespace.clear();
+        }
+        self.member.rights.guard(id).map_err(Failure::lasting)?;
+        Ok(resource)
+    }
+}
+
+fn unserved(api_version: &str, id: &ObjectId) -> String {
+    format!("this cluster has no kind {} in {api_version}: is its CRD installed?", id.kind)
+}

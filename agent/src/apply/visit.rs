@@ -1,0 +1,294 @@
+//! The decision about one object: is it there, whose is it, and is the manifest new to it?
+
+use std::sync::Arc;
+
+use fairlead_shared::{
+    api::{ApplyResult, Listing, Mode, OnRemove, State, Takeover},
+    content::{Component, Manifest},
+    fields,
+    json::{items, text},
+    name::BundleName,
+    object::JOB,
+};
+use serde_json::Value;
+
+use super::{
+    Current, Effect, Failure, FailureKind, Gate, MANAGER, Progress, Verdict, Writer, compose,
+    marks::{self, Marks},
+};
+use crate::{
+    drift::{self, Contest},
+    health,
+    member::{Claim, Deed, Live},
+    prune,
+    record::{Entry, Finish, Hash},
+};
+
+/// What the agent knows of an object beyond its record. It is rebuilt after a restart.
+#[derive(Default)]
+pub struct Memory {
+    /// The object as the server stored the manifest with this hash.
+    pub baseline: Option<(Hash, Arc<Live>)>,
+    pub contest: Contest,
+    /// The count that an autoscaler last chose.
+    pub scaled: Option<i64>,
+    /// This process has seen the object, so it would have seen a Job finish.
+    has_seen: bool,
+}
+
+pub struct Visit<'a> {
+    pub writer: Writer<'a>,
+    pub component: &'a Component,
+    pub manifest: Manifest,
+    pub hash: Hash,
+    pub claim: Option<&'a Claim>,
+    pub entry: &'a mut Entry,
+    pub memory: &'a mut Memory,
+    pub progress: &'a mut Progress,
+    /// The object as this visit leaves it.
+    pub current: Option<Current>,
+    pub is_ceded: &'a mut bool,
+}
+
+impl Visit<'_> {
+    /// With `presume`, an object that has never been ours is presumed absent, which saves a request for each new one.
+    pub async fn run(&mut self, gate: Gate, presume: bool) -> Result<Verdict, Failure> {
+        let Writer { pass, id, tracker, .. } = self.writer;
+        let Some(claim) = self.claim else { return self.dry_run().await };
+        let is_presumed =
+            presume && self.entry.applied.is_none() && claim.other_user().is_none() && tracker.known().is_none();
+        self.current = if is_presumed { None } else { self.writer.look().await? };
+        let current = self.current.clone();
+        let marks = current.as_ref().map(|current| Marks::of(id, &current.object)).unwrap_or_default();
+
+        if gate == Gate::Closed
+            && ![self.entry.applied, marks.applied].contains(&Some(self.hash))
+            && let Some(previous) = self.entry.previous.clone()
+        {
+            (self.hash, self.manifest) = (Hash::of(previous.text().as_bytes()), previous);
+            if self.manifest.object()["apiVersion"] != *tracker.resource().api_version {
+                return Ok(Verdict::gated());
+            }
+        }
+
+        let other = claim.other_holder(marks.holder.as_ref());
+        if pass.is_orphan && (other.is_some() || marks.holder.as_ref().is_some_and(|holder| holder != pass.bundle)) {
+            *self.is_ceded = other.is_some();
+            return Ok(Verdict::applied());
+        }
+        if let Some((holder, _)) = other.as_ref().filter(|(_, wanted)| *wanted != self.hash) {
+            (self.entry.applied, self.entry.previous) = (None, None);
+            let message = format!("Bundle {holder} holds it, and ships another version");
+            return Ok(Verdict::new(State::Pending, "SharedDiffers", ApplyResult::Skipped, message));
+        }
+        let holder = other.as_ref().map_or(pass.bundle, |(holder, _)| holder);
+
+        let Some(current) = current else { return self.absent(holder).await };
+        self.memory.has_seen = true;
+        let is_done_job = self.entry.finished.is_some() && self.entry.applied == Some(self.hash);
+        if let Some(why) = current.terminating() {
+            return Ok(if is_done_job { Verdict::applied() } else { Verdict::waiting(why) });
+        } else if marks.holder.is_none() && self.entry.uid.as_deref() != Some(current.uid()) {
+            return self.take_over(&current, holder).await;
+        }
+        let adopted = marks.adopted || self.entry.adopted && self.entry.uid.as_deref() == Some(current.uid());
+        let is_changed = marks.applied != Some(self.hash) && (self.entry.applied != Some(self.hash) || other.is_some());
+        if is_changed || marks.holder.as_ref().is_some_and(|marked| marked != holder) {
+            let wanted = self.compose(Some(&current), holder, adopted).await?;
+            return self.update(&wanted, &current, is_changed, Deed::Updated).await;
+        }
+        if other.is_some() && self.entry.uid.is_none() && !pass.actor.is_agent() {
+            // Sharing an object takes the right to apply it.
+            self.writer.preview(&self.compose(Some(&current), holder, adopted).await?, &current).await?;
+        }
+        self.own(&current, adopted);
+        if other.is_some() { Ok(Verdict::applied()) } else { self.keep(&current, holder, adopted).await }
+    }
+
+    async fn absent(&mut self, holder: &BundleName) -> Result<Verdict, Failure> {
+        let wanted = self.compose(None, holder, false).await?;
+        if self.entry.applied != Some(self.hash) {
+            let created = self.writer.create(&wanted, &self.component.namespace).await?;
+            return Ok(self.stored(created, Some(Deed::Created)));
+        }
+        // To run a Job twice is worse than not to know how it ended.
+        if self.writer.id.is(JOB) && !self.memory.has_seen && !wanted["spec"]["ttlSecondsAfterFinished"].is_null() {
+            self.entry.finished.get_or_insert(Finish::Unseen);
+        }
+        if self.entry.finished.is_some() {
+            return Ok(Verdict::applied());
+        }
+        let drift = self.describe(&Value::Null, &[drift::absence()]);
+        if let Some(verdict) = self.forbear(&Value::Null, &drift) {
+            return Ok(verdict);
+        }
+        let created = self.writer.create(&wanted, &self.component.namespace).await;
+        self.repaired(&drift, created)
+    }
+
+    async fn take_over(&mut self, current: &Current, holder: &BundleName) -> Result<Verdict, Failure> {
+        let (policy, metadata) = (&self.component.policy, &current.object["metadata"]);
+        let refuse = |message: String| Verdict::new(State::Failed, "NotTakenOver", ApplyResult::NotTakenOver, message);
+        let is_makeshift = metadata["annotations"][marks::MADE_FOR].is_string();
+        let takeover = if is_makeshift { Takeover::Always } else { policy.takeover.unwrap_or_default() };
+        if takeover == Takeover::Never {
+            return Ok(refuse("it was already there, and policy.takeover is Never".into()));
+        }
+        if let Some(owner) =
+            items(&metadata["ownerReferences"]).first().filter(|_| policy.allow_co_ownership != Some(true))
+        {
+            let (kind, name) = (text(&owner["kind"]), text(&owner["name"]));
+            let message = format!("it belongs to {kind} {name}: policy.allowCoOwnership would share it");
+            return Ok(Verdict::new(State::Failed, "FailedToTakeOver", ApplyResult::FailedToTakeOver, message));
+        }
+        let wanted = self.compose(Some(current), holder, true).await?;
+        if takeover == Takeover::IfNoDiff {
+            const DIFFERS: &str = "it was already there and differs, so it needs `policy.takeover: Always`";
+            let differences = match self.preview(&wanted, current).await {
+                Err(failure) if failure.kind == FailureKind::Invalid => {
+                    return Ok(refuse(format!("{DIFFERS}: {}", failure.message)));
+                }
+                previewed => previewed.map_err(|failure| failure.during(ApplyResult::FailedToTakeOver))?,
+            };
+            let drift = self.describe(&current.object, &differences);
+            if let Some(first) = drift.first.first() {
+                return Ok(Verdict { drift: drift.clone(), ..refuse(format!("{DIFFERS}: {first}")) });
+            }
+        }
+        self.update(&wanted, current, false, Deed::TakenOver)
+            .await
+            .map_err(|failure| failure.during(ApplyResult::FailedToTakeOver))
+    }
+
+    async fn update(
+        &mut self,
+        wanted: &Value,
+        over: &Current,
+        is_changed: bool,
+        deed: Deed,
+    ) -> Result<Verdict, Failure> {
+        if is_changed && self.is_finished_job(over) {
+            return self.replace(wanted, over, None).await;
+        }
+        match self.writer.update(wanted, over).await {
+            Ok(updated) => Ok(self.stored(updated, Some(deed))),
+            Err(failure) if failure.kind == FailureKind::Invalid => self.replace(wanted, over, Some(failure)).await,
+            Err(failure) => Err(failure),
+        }
+    }
+
+    fn is_finished_job(&self, current: &Current) -> bool {
+        self.writer.id.is(JOB) && health::finish(&current.object).is_some()
+    }
+
+    /// Deletes an object so that the next look creates it, if that is allowed and the new one is known to be valid.
+    ///
+    /// A change that is refused although the same object could be created is a change to an immutable field.
+    pub(super) async fn replace<T>(
+        &mut self,
+        wanted: &Value,
+        over: &Current,
+        refusal: Option<Failure>,
+    ) -> Result<T, Failure> {
+        let Writer { pass, id, .. } = self.writer;
+        self.writer.could_create(wanted).await?;
+        let refused = |advice: &str| {
+            let cause = refusal.as_ref().map_or("", |refusal| &refusal.message);
+            Failure { kind: FailureKind::Invalid, ..Failure::lasting(format!("{advice}: {cause}")) }
+        };
+        let on_remove = self.component.policy.on_remove();
+        if let Some(annotation) = Marks::of(id, &over.object).keep {
+            return Err(refused(&format!("it cannot be changed in place, and {annotation} forbids replacing it")));
+        } else if self.is_finished_job(over) {
+        } else if prune::holds_data(id) {
+            return Err(refused("it cannot be changed in place, and is never replaced, since that would lose data"));
+        } else if self.component.policy.recreate != Some(true) && id.is(JOB) {
+            return Err(Failure::passing(
+                "it will be replaced once it has finished; `policy.recreate: true` would not wait",
+            ));
+        } else if self.component.policy.recreate != Some(true) {
+            return Err(refused("it cannot be changed in place, and `policy.recreate: true` would replace it"));
+        } else if on_remove != OnRemove::DeleteAll
+            && prune::claim_owners(pass, &id.namespace).await?.contains(over.uid())
+        {
+            return Err(refused(
+                "it cannot be changed in place, and replacing it would delete the volume claims that it owns",
+            ));
+        }
+        self.writer.delete(over.uid(), over.version(), "Background").await?;
+        (self.entry.applied, self.entry.finished, self.entry.previous) = (None, None, None);
+        Err(Failure::stale())
+    }
+
+    async fn dry_run(&mut self) -> Result<Verdict, Failure> {
+        let bundle = self.writer.pass.bundle;
+        self.current = self.writer.look().await?;
+        let Some(current) = self.current.clone() else {
+            let wanted = self.compose(None, bundle, false).await?;
+            return match self.writer.apply(&wanted, None, Effect::DryRun).await {
+                // Its namespace would have been created before it.
+                Err(failure) if failure.kind != FailureKind::NoNamespace => Err(failure),
+                _ => Ok(Verdict::previewed(Some("it would be created"), Listing::default())),
+            };
+        };
+        let wanted = self.compose(Some(&current), bundle, false).await?;
+        let differences = self.preview(&wanted, &current).await?;
+        Ok(Verdict::previewed(None, self.describe(&current.object, &differences)))
+    }
+
+    /// What applying `wanted` would change, apart from our own marks.
+    async fn preview(&self, wanted: &Value, current: &Current) -> Result<Vec<fields::Difference>, Failure> {
+        let after = self.writer.preview(wanted, current).await?;
+        let mut differences = fields::differences(&after.object, &current.object, MANAGER);
+        let dropped =
+            fields::differences(&current.object, &after.object, MANAGER).into_iter().filter(|it| it.found.is_none());
+        differences.extend(dropped.map(|it| fields::Difference { wanted: None, found: it.wanted, ..it }));
+        differences.extend(self.additions(&after.object, current).await?);
+        differences.retain(|difference| !marks::is_stamp(&difference.pointer));
+        Ok(differences)
+    }
+
+    /// The object to apply over `current`.
+    pub(super) async fn compose(
+        &self,
+        current: Option<&Current>,
+        holder: &BundleName,
+        adopted: bool,
+    ) -> Result<Value, Failure> {
+        let id = self.writer.id;
+        let mut wanted = compose::normalise(id, self.manifest.object());
+        if let Some(current) = current {
+            let standing = self.standing(&wanted, &current.object);
+            compose::let_stand(&mut wanted, &current.object, &standing);
+            self.leave_to_autoscaler(&mut wanted, &current.object).await?;
+        }
+        marks::stamp(&mut wanted, id, holder, self.hash, adopted);
+        Ok(wanted)
+    }
+
+    /// Takes in the answer to a write of ours.
+    pub(super) fn stored(&mut self, current: Current, deed: Option<Deed>) -> Verdict {
+        let Writer { pass, id, tracker, .. } = self.writer;
+        self.own(&current, Marks::of(id, &current.object).adopted);
+        self.entry.stored = Some(drift::fingerprint(&current.object, &self.ignored()));
+        (self.memory.baseline, self.memory.has_seen) = (Some((self.hash, current.live.clone())), true);
+        if let Some(deed) = deed {
+            let message = format!("applied {}", self.manifest.origin);
+            pass.note(deed, id, &tracker.resource().api_version, Some(current.uid()), &message);
+        }
+        self.current = Some(current);
+        Verdict::applied()
+    }
+
+    fn own(&mut self, current: &Current, adopted: bool) {
+        if self.entry.applied != Some(self.hash) {
+            (self.entry.previous, self.entry.stored, self.entry.finished) = (None, None, None);
+        }
+        (self.entry.uid, self.entry.applied, self.entry.adopted) =
+            (Some(current.uid().into()), Some(self.hash), adopted);
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.component.policy.mode()
+    }
+}

@@ -1,0 +1,166 @@
+//! Whether an object is doing its job, from its own status: a pure function of the object and the Bundle's rules.
+
+mod builtin;
+mod pods;
+
+use fairlead_shared::{
+    api::{Availability, HealthRule, State},
+    json::{items, text},
+    object::ObjectId,
+    rule::Rule,
+};
+use serde_json::Value;
+
+pub use self::pods::PodWatch;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Health {
+    /// The object is not there, or not ours.
+    #[default]
+    Skipped,
+    Available,
+    NotTrackable,
+    NotYet(String),
+    Failed(String),
+}
+
+impl Health {
+    pub fn availability(&self) -> Availability {
+        match self {
+            Self::Skipped => Availability::Skipped,
+            Self::Available => Availability::Available,
+            Self::NotTrackable => Availability::NotTrackable,
+            Self::NotYet(_) => Availability::NotYetAvailable,
+            Self::Failed(_) => Availability::Failed,
+        }
+    }
+
+    /// The state that this puts a Work in, with a reason and a message, unless all is well.
+    pub fn trouble(&self) -> Option<(State, &'static str, &str)> {
+        match self {
+            Self::NotYet(why) => Some((State::Progressing, "NotYetAvailable", why)),
+            Self::Failed(why) => Some((State::Failed, "Unhealthy", why)),
+            _ => None,
+        }
+    }
+}
+
+/// A Bundle's health rules, compiled.
+#[derive(Default)]
+pub struct Rules(Vec<(HealthRule, Rule, Option<Rule>)>);
+
+impl Rules {
+    pub fn compile(rules: &[HealthRule]) -> Result<Self, String> {
+        let compile = |rule: &HealthRule| {
+            Ok((rule.clone(), Rule::compile(&rule.ready)?, rule.failed.as_deref().map(Rule::compile).transpose()?))
+        };
+        rules.iter().map(compile).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn assess(&self, id: &ObjectId, object: &Value) -> Health {
+        let applies = |rule: &HealthRule| rule.kind == id.kind && rule.group.as_ref().is_none_or(|it| *it == id.group);
+        let rule = self.0.iter().find(|(rule, ..)| applies(rule));
+        let builtin = builtin::rule(id.group_kind());
+        if (rule.is_some() || builtin.is_some() || condition(object, "Ready").is_some())
+            && is_behind(&object["status"], object)
+        {
+            return Health::NotYet("its controller has not seen the latest change yet".into());
+        }
+        let Some((source, ready, failed)) = rule else { return builtin.unwrap_or(by_conditions)(object) };
+        let verdict = || match failed {
+            Some(failed) if failed.holds(object)? => {
+                Ok(Health::Failed(format!("`{}` holds", source.failed.as_deref().unwrap_or_default())))
+            }
+            _ if ready.holds(object)? => Ok(Health::Available),
+            _ => Ok(Health::NotYet(format!("waiting for `{}`", source.ready))),
+        };
+        verdict()
+            .unwrap_or_else(|error: String| Health::Failed(format!("its health rule cannot be evaluated: {error}")))
+    }
+}
+
+/// Whether a status or a condition says that it is about an earlier generation.
+fn is_behind(report: &Value, object: &Value) -> bool {
+    report["observedGeneration"].as_i64().is_some_and(|seen| Some(seen) < object["metadata"]["generation"].as_i64())
+}
+
+fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == kind)
+}
+
+fn holding<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    condition(object, kind).filter(|condition| condition["status"] == "True")
+}
+
+/// A condition's, or a container state's, reason and message.
+fn explain(cause: &Value) -> String {
+    match (text(&cause["reason"]), text(&cause["message"])) {
+        ("", "") => format!("{} is {}", text(&cause["type"]), text(&cause["status"])),
+        (only, "") | ("", only) => only.into(),
+        (reason, message) => format!("{reason}: {message}"),
+    }
+}
+
+/// The conventions that most controllers follow.
+fn by_conditions(object: &Value) -> Health {
+    let is_current = |condition: &&Value| !is_behind(condition, object);
+    if let Some(stalled) = holding(object, "Stalled").filter(is_current) {
+        return Health::Failed(explain(stalled));
+    } else if let Some(reconciling) = holding(object, "Reconciling") {
+        return Health::NotYet(explain(reconciling));
+    }
+    match condition(object, "Ready") {
+        None => Health::NotTrackable,
+        Some(ready) if !is_current(&ready) => {
+            Health::NotYet("its controller has not seen the latest change yet".into())
+        }
+        Some(ready) if ready["status"] == "True" => Health::Available,
+        Some(ready) => Health::NotYet(explain(ready)),
+    }
+}
+
+/// How a Job ended, if it has.
+pub fn finish(job: &Value) -> Option<crate::record::Finish> {
+    use crate::record::Finish;
+    holding(job, "Complete")
+        .map(|_| Finish::Succeeded)
+        .or_else(|| holding(job, "Failed").map(|it| Finish::Failed(explain(it))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn assess(rules: &Rules, status: Value) -> Availability {
+        let object =
+            json!({"apiVersion": "x.dev/v1", "kind": "Widget", "metadata": {"generation": 2}, "status": status});
+        rules.assess(&ObjectId::of(&object), &object).availability()
+    }
+
+    #[test]
+    fn standard_conditions_count_only_for_the_present_generation() {
+        let with = |kind: &str, status: &str, generation: i64| {
+            let conditions = json!([{"type": kind, "status": status, "observedGeneration": generation}]);
+            assess(&Rules::default(), json!({"conditions": conditions}))
+        };
+        assert_eq!(with("Ready", "True", 2), Availability::Available);
+        assert_eq!(with("Ready", "True", 1), Availability::NotYetAvailable);
+        assert_eq!(with("Ready", "False", 2), Availability::NotYetAvailable);
+        assert_eq!(with("Stalled", "True", 2), Availability::Failed);
+        assert_eq!(with("Other", "False", 2), Availability::NotTrackable);
+    }
+
+    #[test]
+    fn a_rule_replaces_the_conditions_and_failure_comes_first() {
+        let (ready, failed) = ("has(status.phase)".into(), Some("status.phase == 'Broken'".into()));
+        let rules = Rules::compile(&[HealthRule { group: None, kind: "Widget".into(), ready, failed }]).unwrap();
+        assert_eq!(
+            assess(&rules, json!({"conditions": [{"type": "Ready", "status": "True"}]})),
+            Availability::NotYetAvailable
+        );
+        assert_eq!(assess(&rules, json!({"phase": "Up"})), Availability::Available);
+        assert_eq!(assess(&rules, json!({"phase": "Up", "observedGeneration": 1})), Availability::NotYetAvailable);
+        assert_eq!(assess(&rules, json!({"phase": "Broken"})), Availability::Failed);
+    }
+}

@@ -1,0 +1,109 @@
+//! From the hub's messages to whole, checked orders.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, bail, ensure};
+use fairlead_proto::{Deploy, HubMessage, Transfer, hub_message::Body, order};
+use fairlead_shared::{
+    content::{Blob, Digest, LARGEST_BLOB},
+    name::BundleName,
+};
+use tonic::Streaming;
+
+/// What the hub has ordered for one Bundle.
+#[derive(Clone, Debug)]
+pub struct Order {
+    /// The hub's time, in microseconds.
+    pub ordered_at: i64,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Deploy {
+        revision: u32,
+        content: Blob,
+    },
+    Remove,
+    /// An order that cannot be followed, with a reason and a message. Nothing changes because of it.
+    Refuse(&'static str, String),
+}
+
+#[derive(Debug)]
+pub enum Incoming {
+    /// The Bundles that the hub has Works for.
+    Welcome(Vec<BundleName>),
+    Order(BundleName, Order),
+    Forget(BundleName),
+    /// A difference did not give the content that it should have. Ask for all of it.
+    Incomplete(BundleName),
+}
+
+pub struct Inbox<'a> {
+    pub stream: Streaming<HubMessage>,
+    /// The content last received for each Bundle, which the next may be a difference from.
+    pub holdings: &'a mut HashMap<BundleName, Blob>,
+}
+
+impl Inbox<'_> {
+    pub async fn next(&mut self) -> anyhow::Result<Incoming> {
+        loop {
+            return match self.message().await? {
+                Some(Body::Welcome(welcome)) => {
+                    welcome.greeting.unwrap_or_default().check().map_err(anyhow::Error::msg)?;
+                    Ok(Incoming::Welcome(welcome.bundles.iter().map(|name| name.parse()).collect::<Result<_, _>>()?))
+                }
+                Some(Body::Forget(forget)) => Ok(Incoming::Forget(forget.bundle.parse()?)),
+                Some(Body::Order(order)) => {
+                    let bundle = order.bundle.parse()?;
+                    let action = match order.action {
+                        Some(order::Action::Deploy(deploy)) => self.receive(&bundle, deploy).await?,
+                        Some(order::Action::Remove(_)) => {
+                            self.holdings.remove(&bundle);
+                            Some(Action::Remove)
+                        }
+                        None => Some(Action::Refuse("NotUnderstood", "the agent is too old for this order".into())),
+                    };
+                    Ok(match action {
+                        Some(action) => Incoming::Order(bundle, Order { ordered_at: order.ordered_at, action }),
+                        None => Incoming::Incomplete(bundle),
+                    })
+                }
+                // Something that a newer hub may say, and that we may ignore.
+                Some(Body::Chunk(_)) | None => continue,
+            };
+        }
+    }
+
+    async fn receive(&mut self, bundle: &BundleName, deploy: Deploy) -> anyhow::Result<Option<Action>> {
+        let digest: Digest = deploy.content.parse()?;
+        let refuse = |why: String| Ok(Some(Action::Refuse("ContentUnavailable", why)));
+        if let Some(transfer) = deploy.transfer {
+            let frame = self.chunks(&transfer).await?;
+            let base = self.holdings.get(bundle).filter(|_| transfer.base.is_some());
+            match Blob::unpack(&frame, base, digest) {
+                Ok(content) => _ = self.holdings.insert(bundle.clone(), content),
+                Err(_) if transfer.base.is_some() => return Ok(None),
+                Err(error) => return refuse(format!("the revision's content was refused: {error}")),
+            }
+        }
+        match self.holdings.get(bundle).filter(|held| held.digest() == digest) {
+            Some(content) => Ok(Some(Action::Deploy { revision: deploy.revision, content: content.clone() })),
+            None => refuse("the hub cannot read the revision's content from its store".into()),
+        }
+    }
+
+    async fn chunks(&mut self, transfer: &Transfer) -> anyhow::Result<Vec<u8>> {
+        ensure!(transfer.size <= LARGEST_BLOB as u64, "the hub announced {} bytes of content", transfer.size);
+        let mut frame = Vec::new();
+        while (frame.len() as u64) < transfer.size {
+            let Some(Body::Chunk(chunk)) = self.message().await? else { bail!("the hub broke off a transfer") };
+            frame.extend_from_slice(&chunk.data);
+        }
+        Ok(frame)
+    }
+
+    async fn message(&mut self) -> anyhow::Result<Option<Body>> {
+        Ok(self.stream.message().await.map_err(super::plain)?.context("the hub closed the stream")?.body)
+    }
+}

@@ -1,0 +1,123 @@
+//! Which Works have an object in their inventory, and what each wants it to be.
+//!
+//! This is rebuilt from the records at start. Which of them *holds* a shared object is written on the object.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Weak},
+};
+
+use fairlead_shared::{name::BundleName, object::ObjectId};
+use parking_lot::Mutex;
+
+use super::{Bell, Ring};
+use crate::record::Hash;
+
+type Objects = Arc<Mutex<HashMap<ObjectId, Weak<Object>>>>;
+
+#[derive(Default)]
+pub struct Claims(Objects);
+
+struct Object {
+    id: ObjectId,
+    all: Objects,
+    users: Mutex<Users>,
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Users {
+    wants: BTreeMap<BundleName, User>,
+    /// As last read from the object, for when it has been deleted.
+    holder: Option<BundleName>,
+}
+
+#[derive(Default)]
+struct User {
+    wish: Option<(Hash, Bell)>,
+}
+
+/// One Work's claim on one object. Dropping it gives the claim up.
+pub struct Claim {
+    object: Arc<Object>,
+    bundle: BundleName,
+}
+
+impl Claims {
+    pub fn claim(&self, id: &ObjectId, bundle: &BundleName) -> Claim {
+        let mut all = self.0.lock();
+        let object = all.get(id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let (users, turn) = Default::default();
+            let object = Arc::new(Object { id: id.clone(), all: self.0.clone(), users, turn });
+            all.insert(id.clone(), Arc::downgrade(&object));
+            object
+        });
+        object.users.lock().wants.insert(bundle.clone(), User::default());
+        Claim { object, bundle: bundle.clone() }
+    }
+}
+
+impl Claim {
+    /// Works take turns at an object, so that none deletes what another is just taking on.
+    pub async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.object.turn.lock().await
+    }
+
+    /// Says which manifest this Work wants the object to have. `None` if it does not insist on any.
+    pub fn wish(&self, wish: Option<(Hash, &Bell)>) {
+        let mut users = self.object.users.lock();
+        let Some(user) = users.wants.get_mut(&self.bundle) else { return };
+        let earlier = std::mem::replace(&mut user.wish, wish.map(|(hash, bell)| (hash, bell.clone())));
+        if earlier.map(|(hash, _)| hash) != wish.map(|(hash, _)| hash) {
+            users.ring_all_but(&self.bundle);
+        }
+    }
+
+    /// The other Work that holds the object and still wants it, and the manifest that it wants. `marked` is the Work
+    /// that the live object names.
+    pub fn other_holder(&self, marked: Option<&BundleName>) -> Option<(BundleName, Hash)> {
+        let mut users = self.object.users.lock();
+        if let Some(marked) = marked {
+            users.holder = Some(marked.clone());
+        }
+        let holder = users.holder.as_ref().filter(|holder| **holder != self.bundle)?;
+        Some((holder.clone(), users.wants.get(holder)?.wish.as_ref()?.0))
+    }
+
+    /// Another Work that has the object in its inventory: one that wants it, if there is any.
+    pub fn other_user(&self) -> Option<BundleName> {
+        let users = self.object.users.lock();
+        let others = users.wants.iter().filter(|(bundle, _)| **bundle != self.bundle);
+        others.min_by_key(|(_, user)| user.wish.is_none()).map(|(bundle, _)| bundle.clone())
+    }
+
+    /// Gives the claim up now, while this Work still has its turn.
+    pub fn release(&self) {
+        let mut users = self.object.users.lock();
+        if users.wants.remove(&self.bundle).is_some() {
+            users.ring_all_but(&self.bundle);
+        }
+    }
+}
+
+impl Users {
+    fn ring_all_but(&self, bundle: &BundleName) {
+        let others = self.wants.iter().filter(|(other, _)| *other != bundle);
+        others.filter_map(|(_, user)| user.wish.as_ref()).for_each(|(_, bell)| bell.ring(Ring::Forced));
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        let mut all = self.all.lock();
+        if all.get(&self.id).is_some_and(|object| object.strong_count() == 0) {
+            all.remove(&self.id);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Where the API server serves a kind.
+//!
+//! Each group version is asked for when a Work first needs it, so one that is down costs nothing to the others.
+
+use std::{collections::HashMap, sync::Arc};
+
+use fairlead_shared::{
+    json,
+    kube::{ApiError, Kube, Path},
+    object::{ObjectId, group_of},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
+use tokio::{sync::Mutex, time::Instant};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Resource {
+    pub api_version: String,
+    pub kind: String,
+    plural: String,
+    pub namespaced: bool,
+    /// It can be listed, and so has objects that a deleted namespace takes with it.
+    pub is_stored: bool,
+}
+
+impl Resource {
+    pub fn collection(&self, namespace: &str) -> Path {
+        Path::collection(&self.api_version, &self.plural, if self.namespaced { namespace } else { "" })
+    }
+
+    pub fn path(&self, id: &ObjectId) -> Path {
+        self.collection(&id.namespace).join(&id.name)
+    }
+}
+
+pub struct Discovery {
+    kube: Kube,
+    versions: parking_lot::Mutex<HashMap<String, Arc<Mutex<Version>>>>,
+}
+
+#[derive(Default)]
+struct Version {
+    resources: Vec<Arc<Resource>>,
+    /// When the last request began, and how it ended.
+    asked: Option<(Instant, Result<(), ApiError>)>,
+}
+
+impl Discovery {
+    pub fn new(kube: Kube) -> Self {
+        Self { kube, versions: Default::default() }
+    }
+
+    /// `None` only if a request that began after `since` says that the kind is not served.
+    pub async fn find(&self, api_version: &str, kind: &str, since: Instant) -> Result<Option<Arc<Resource>>, ApiError> {
+        let version = self.versions.lock().entry(api_version.into()).or_default().clone();
+        let mut version = version.lock().await;
+        let known = |version: &Version| version.resources.iter().find(|resource| resource.kind == kind).cloned();
+        if let Some(resource) = known(&version) {
+            return Ok(Some(resource));
+        }
+        if version.asked.as_ref().is_none_or(|(at, _)| *at < since) {
+            let began = Instant::now();
+            let answer = self.fetch(api_version).await.map(|resources| version.resources = resources);
+            version.asked = Some((began, answer));
+        }
+        version.asked.iter().try_for_each(|(_, answer)| answer.clone())?;
+        Ok(known(&version))
+    }
+
+    /// Finds a kind in `api_version`, or else in any other version of its group.
+    pub async fn find_in_group(
+        &self,
+        api_version: &str,
+        kind: &str,
+        since: Instant,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        let found = self.find(api_version, kind, since).await?;
+        if found.is_some() || group_of(api_version).is_empty() {
+            return Ok(found);
+        }
+        let Some(group) = self.kube.read(&Path::root("apis").join(group_of(api_version))).await? else {
+            return Ok(None);
+        };
+        for version in json::parse::<APIGroup>(&group)?.versions {
+            if let Some(resource) = self.find(&version.group_version, kind, since).await? {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Every kind that has objects in namespaces, as of now.
+    pub async fn namespaced(&self) -> Result<Vec<Arc<Resource>>, ApiError> {
+        let groups: APIGroupList = json::parse(&self.kube.read(&Path::root("apis")).await?.unwrap_or_default())?;
+        let versions = groups.groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
+        let mut kinds = HashMap::new();
+        for api_version in versions.chain(["v1".into()]) {
+            for resource in self.fetch(&api_version).await? {
+                kinds.entry((group_of(&api_version).to_owned(), resource.kind.clone())).or_insert(resource);
+            }
+        }
+        Ok(kinds.into_values().filter(|resource| resource.namespaced && resource.is_stored).collect())
+    }
+
+    /// Makes the next [`Discovery::find`] rest on a request that began after `since`.
+    pub async fn recheck(&self, api_version: &str, since: Instant) {
+        let version = self.versions.lock().entry(api_version.into()).or_default().clone();
+        let mut version = version.lock().await;
+        if version.asked.as_ref().is_some_and(|(at, _)| *at < since) {
+            *version = Version::default();
+        }
+    }
+
+    async fn fetch(&self, api_version: &str) -> Result<Vec<Arc<Resource>>, ApiError> {
+        let Some(answer) = self.kube.read(&Path::api(api_version)).await? else { return Ok(Vec::new()) };
+        let resources = json::parse::<APIResourceList>(&answer)?.resources;
+        let top_level = resources.into_iter().filter(|resource| !resource.name.contains('/'));
+        let convert = top_level.map(|resource| Resource {
+            api_version: api_version.into(),
+            is_stored: ["list", "delete"].iter().all(|verb| resource.verbs.iter().any(|served| served == verb)),
+            kind: resource.kind,
+            plural: resource.name,
+            namespaced: resource.namespaced,
+        });
+        Ok(convert.map(Arc::new).collect())
+    }
+}

@@ -1,0 +1,91 @@
+//! The member cluster, as all Works share it: its kinds, its watches, who claims which object, and with what rights.
+
+mod bell;
+mod claims;
+mod discovery;
+mod events;
+mod rights;
+mod watches;
+
+use fairlead_shared::kube::{Kube, Path};
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub use self::{
+    bell::{Bell, Ring},
+    claims::{Claim, Claims},
+    discovery::{Discovery, Resource},
+    events::{Deed, Events, Note},
+    rights::{AccountPattern, Actor, Rights, parse_account},
+    watches::{Live, Scope, Seen, Tracker, Watches},
+};
+
+/// How many objects one Work handles at once.
+pub const WORK_CONCURRENCY: usize = 16;
+/// Several times that, so that a Work that is stuck on a slow webhook leaves room for the others.
+const MEMBER_CONCURRENCY: usize = 3 * WORK_CONCURRENCY;
+
+pub struct Member {
+    /// With the agent's own rights.
+    pub kube: Kube,
+    pub rights: Rights,
+    pub discovery: Discovery,
+    pub watches: Watches,
+    pub claims: Claims,
+    pub events: Events,
+    pub turns: Semaphore,
+    pub metrics: Metrics,
+    /// Cancelled before the Lease is given up.
+    pub stop: CancellationToken,
+}
+
+#[derive(Default)]
+pub struct Metrics {
+    pub connected: Gauge,
+    deeds: Family<[(&'static str, &'static str); 1], Counter>,
+    watches: Gauge,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        registry.register("connected", "1 while the agent has a stream to the hub", metrics.connected.clone());
+        registry.register("objects", "What the agent has done to objects", metrics.deeds.clone());
+        registry.register("watches", "Open watches on delivered objects", metrics.watches.clone());
+        metrics
+    }
+}
+
+impl Member {
+    pub fn new(kube: Kube, rights: Rights, metrics: Metrics) -> Self {
+        Self {
+            discovery: Discovery::new(kube.clone()),
+            watches: Watches::new(kube.clone(), metrics.watches.clone()),
+            claims: Claims::default(),
+            events: Events::default(),
+            turns: Semaphore::new(MEMBER_CONCURRENCY),
+            stop: CancellationToken::new(),
+            kube,
+            rights,
+            metrics,
+        }
+    }
+
+    pub async fn version(&self) -> Option<String> {
+        let version: serde_json::Value =
+            serde_json::from_slice(&self.kube.read(&Path::root("version")).await.ok()??).ok()?;
+        version["gitVersion"].as_str().map(Into::into)
+    }
+
+    /// Logs, counts and queues as Events what one pass of a Work has done.
+    pub fn announce(&self, notes: Vec<Note>) {
+        for note in &notes {
+            self.metrics.deeds.get_or_create(&[("action", note.deed.reason())]).inc();
+        }
+        self.events.queue(notes);
+    }
+}

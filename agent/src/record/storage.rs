@@ -1,0 +1,182 @@
+//! Records in the Secrets of the agent's namespace.
+//!
+//! Each is one Secret, so a save is one atomic write. A record that is too large for that is stored as a difference from
+//! a snapshot of itself in the content store, and gets a new snapshot when the difference has grown.
+
+use std::collections::HashSet;
+
+use fairlead_shared::{
+    content::{Blob, Digest, Keeper, Store, StoreError},
+    kube::{ApiError, Kube, Typed, labelled, place},
+    name::BundleName,
+};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use serde_json::json;
+
+use super::Record;
+
+const PREFIX: &str = "fairlead-record-";
+/// How the names of all Secrets that hold records begin.
+pub const OWN_PREFIXES: [&str; 2] = [PREFIX, "fairlead-content-"];
+const LABEL: &str = "fairlead.dev/record";
+const INLINE_BYTES: usize = 256 * 1024;
+const FRAME: &str = "frame";
+const DIGEST: &str = "digest";
+const SNAPSHOT: &str = "snapshot";
+
+#[derive(Clone)]
+pub struct Records {
+    kube: Kube,
+    namespace: String,
+    store: Store,
+}
+
+/// A Bundle's ledger, or why its record cannot be read.
+pub type Loaded = (BundleName, Result<Ledger, String>);
+
+/// A record, and what is known of its stored copy.
+pub struct Ledger {
+    record: Record,
+    records: Records,
+    snapshot: Option<Blob>,
+    is_stored: bool,
+    is_changed: bool,
+}
+
+impl Records {
+    pub fn new(kube: Kube, namespace: &str) -> Self {
+        Self { store: Store::new(kube.clone(), namespace, Keeper::Agent), kube, namespace: namespace.into() }
+    }
+
+    pub fn blank(&self, bundle: BundleName) -> Ledger {
+        Ledger {
+            record: Record::new(bundle),
+            records: self.clone(),
+            snapshot: None,
+            is_stored: false,
+            is_changed: false,
+        }
+    }
+
+    pub async fn load(&self) -> Result<Vec<Loaded>, ApiError> {
+        let secrets: Vec<Secret> = self.kube.list(&Secret::collection(&self.namespace).labels(LABEL)).await?;
+        let mut loaded = Vec::new();
+        for secret in &secrets {
+            let name = place(&secret.metadata).1;
+            let Some(bundle) = name.strip_prefix(PREFIX).and_then(|bundle| bundle.parse().ok()) else { continue };
+            let ledger = match self.open(secret).await {
+                Err(StoreError::Api(error)) => return Err(error),
+                opened => opened.map_err(|error| format!("the agent cannot read its record: {error}")),
+            };
+            loaded.push((bundle, ledger));
+        }
+        self.sweep(secrets.iter().filter_map(|secret| digest(secret, SNAPSHOT))).await?;
+        Ok(loaded)
+    }
+
+    async fn open(&self, secret: &Secret) -> Result<Ledger, StoreError> {
+        let snapshot = match digest(secret, SNAPSHOT) {
+            Some(snapshot) => Some(self.store.get(snapshot).await?.blob),
+            None => None,
+        };
+        let blob =
+            Blob::unpack(field(secret, FRAME), snapshot.as_ref(), digest(secret, DIGEST).unwrap_or([0; 32].into()));
+        let damaged = |error| StoreError::Damaged(place(&secret.metadata).1.into(), error);
+        let record = blob.and_then(|blob| Record::decode(&blob)).map_err(damaged)?;
+        Ok(Ledger { record, records: self.clone(), snapshot, is_stored: true, is_changed: false })
+    }
+
+    /// Deletes the snapshots that a crash left behind.
+    async fn sweep(&self, snapshots: impl Iterator<Item = Digest>) -> Result<(), ApiError> {
+        let stored = self.kube.list_metadata(&Keeper::Agent.secrets(&self.namespace)).await?;
+        let mut needed: HashSet<_> = snapshots.map(Store::head_name).collect();
+        let heads = stored.iter().filter(|secret| needed.contains(place(secret).1));
+        needed.extend(heads.flat_map(Store::needs).collect::<Vec<_>>());
+        for secret in stored.iter().filter(|secret| !needed.contains(place(secret).1)) {
+            self.kube.delete_unchanged::<Secret>(secret).await?;
+        }
+        Ok(())
+    }
+}
+
+impl std::ops::Deref for Ledger {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.record
+    }
+}
+
+impl Ledger {
+    /// The record, to be changed. The next [`Ledger::save`] will write it.
+    pub fn edit(&mut self) -> &mut Record {
+        self.is_changed = true;
+        &mut self.record
+    }
+
+    pub async fn save(&mut self) -> Result<(), StoreError> {
+        if !self.is_changed {
+            return Ok(());
+        }
+        let Records { kube, namespace, store } = &self.records;
+        let blob = self.record.encode();
+        let (mut frame, mut snapshot) = (blob.pack(self.snapshot.as_ref()), self.snapshot.clone());
+        if frame.len() > INLINE_BYTES {
+            snapshot = Some(store.put(blob.clone(), None).await?.blob);
+            frame = blob.pack(snapshot.as_ref());
+        }
+        let digests = [(DIGEST, Some(&blob)), (SNAPSHOT, snapshot.as_ref())];
+        let digests =
+            digests.into_iter().filter_map(|(key, blob)| Some((key, blob?.digest().to_string().into_bytes())));
+        let secret = Secret {
+            metadata: labelled(namespace, &self.name(), [(LABEL, "true")]),
+            type_: Some(LABEL.into()),
+            data: Some(digests.chain([(FRAME, frame)]).map(|(key, bytes)| (key.into(), ByteString(bytes))).collect()),
+            ..Default::default()
+        };
+        // If a creation fails, it may have happened all the same.
+        if std::mem::replace(&mut self.is_stored, true) {
+            kube.put(&secret).await?
+        } else {
+            kube.create(&secret).await?
+        };
+        self.is_changed = false;
+        self.replace_snapshot(snapshot).await;
+        Ok(())
+    }
+
+    /// Deletes the stored record and starts a blank one, which still knows the time of the last order.
+    pub async fn erase(&mut self) -> Result<(), ApiError> {
+        let Records { kube, namespace, .. } = &self.records;
+        if self.is_stored {
+            kube.delete(&Secret::collection(namespace).join(&self.name()), &json!({})).await?;
+        }
+        self.replace_snapshot(None).await;
+        let Record { ordered_at, removing, orphan, .. } = self.record;
+        let kept = std::mem::take(&mut self.record.kept);
+        self.record = Record { ordered_at, removing, orphan, kept, ..Record::new(self.record.bundle.clone()) };
+        (self.is_stored, self.is_changed) = (false, false);
+        Ok(())
+    }
+
+    async fn replace_snapshot(&mut self, snapshot: Option<Blob>) {
+        let earlier = std::mem::replace(&mut self.snapshot, snapshot).map(|earlier| earlier.digest());
+        if let Some(earlier) = earlier.filter(|earlier| Some(*earlier) != self.snapshot.as_ref().map(Blob::digest))
+            && let Err(error) = self.records.store.remove(earlier).await
+        {
+            tracing::warn!(%error, "cannot delete an old snapshot of a record; the next start will");
+        }
+    }
+
+    fn name(&self) -> String {
+        format!("{PREFIX}{}", self.record.bundle)
+    }
+}
+
+fn field<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
+    secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |bytes| &bytes.0)
+}
+
+fn digest(secret: &Secret, key: &str) -> Option<Digest> {
+    str::from_utf8(field(secret, key)).ok()?.parse().ok()
+}

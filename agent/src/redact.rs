@@ -1,0 +1,60 @@
+//! Keeps the values of a Work's Secrets out of everything that the agent says, whichever object the words are about.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use fairlead_shared::json::text;
+use serde_json::Value;
+
+pub const HIDDEN: &str = "(hidden)";
+/// Replacing every `1` or `no` would only garble a message. What is said of a Secret itself never has values at all.
+const SHORTEST: usize = 4;
+
+/// Longest first, so that a value that contains another goes whole.
+#[derive(Clone, Default)]
+pub struct Redactor(BTreeSet<(Reverse<usize>, String)>);
+
+impl Redactor {
+    pub fn learn_secret(&mut self, secret: &Value) {
+        let values = |field: &str| secret[field].as_object().into_iter().flat_map(|map| map.values()).map(text);
+        values("stringData").for_each(|plain| self.learn(plain.as_bytes()));
+        values("data").for_each(|encoded| self.learn_encoded(encoded));
+    }
+
+    pub fn learn_encoded(&mut self, encoded: &str) {
+        self.learn(&BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).unwrap_or_else(|_| encoded.into()));
+    }
+
+    fn learn(&mut self, value: &[u8]) {
+        let plain = String::from_utf8_lossy(value);
+        let quoted = Value::from(plain.trim()).to_string();
+        let forms = [plain.trim(), &quoted[1..quoted.len() - 1], &BASE64_STANDARD.encode(value)];
+        if plain.trim().len() >= SHORTEST {
+            self.0.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
+        }
+    }
+
+    pub fn scrub(&self, mut message: String) -> String {
+        for (_, value) in &self.0 {
+            if message.contains(value) {
+                message = message.replace(value, HIDDEN);
+            }
+        }
+        message
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_value_is_hidden_plain_encoded_and_quoted_whichever_way_it_was_given() {
+        let mut redactor = Redactor::default();
+        redactor
+            .learn_secret(&json!({"data": {"a": "aHVudGVyMgo="}, "stringData": {"b": "say \"x\"\nnow", "c": "no"}}));
+        let message = r#"hunter2 aHVudGVyMgo= "say \"x\"\nnow" c2F5ICJ4Igpub3c= is not valid"#;
+        assert_eq!(redactor.scrub(message.into()), r#"(hidden) (hidden) "(hidden)" (hidden) is not valid"#);
+    }
+}

@@ -1,0 +1,286 @@
+//! One pass over a Work: record, apply, prune, record. It touches only the objects whose bells have rung.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use fairlead_shared::{
+    api::{LISTED, Mode, State},
+    content::Component,
+    object::{CRD, ObjectId},
+};
+use futures::{StreamExt, stream};
+use tokio::time::Instant;
+
+use super::{
+    plan::{Plan, Stage, standing},
+    worker::Worker,
+};
+use crate::{
+    apply::{Diary, Gate, Item, Pass, Verdict},
+    health::Health,
+    member::{Actor, Claim, Deed, Ring, WORK_CONCURRENCY},
+    prune::Estate,
+    record::{Entry, Ledger},
+};
+
+impl Worker {
+    pub(super) async fn pass(&mut self) {
+        if self.ledger.content.is_some() {
+            let (member, bundle) = (self.member.clone(), self.bundle.clone());
+            let (rules, redactor) = (self.plan.rules.clone(), self.plan.redactor.clone());
+            let pass = Pass {
+                actor: Actor::new(&member, self.plan.content.service_account.as_ref()),
+                member: &member,
+                bundle: &bundle,
+                rules: &rules,
+                redactor: &redactor,
+                is_orphan: self.ledger.orphan,
+                began: Instant::now(),
+                diary: Default::default(),
+            };
+            self.advance(&pass).await;
+            let Diary { notes, mut repairs } = pass.diary.into_inner();
+            if !repairs.is_empty() {
+                let record = self.ledger.edit();
+                (record.repairs, record.last_repair) =
+                    (record.repairs.saturating_add(repairs.len() as u32), repairs.pop());
+            }
+            member.announce(notes);
+        }
+        self.save().await;
+    }
+
+    async fn advance(&mut self, pass: &Pass<'_>) {
+        let is_located = !self.ledger.removing && self.locate(pass).await;
+        if is_located {
+            self.plan.refuse_duplicates();
+        }
+        if is_located || self.is_replanned {
+            self.enter();
+            // Nothing new is applied, claimed or deleted before the record says so.
+            self.is_replanned = !self.save().await;
+            if !self.is_replanned {
+                self.stake_claims();
+            }
+        }
+        let mut is_clear = !self.is_replanned && (self.ledger.removing || self.vet(pass).await);
+        if !self.ledger.removing {
+            let may_start = is_clear;
+            let stages = self.plan.content.components.iter().zip(&mut self.plan.stages);
+            for (rank, (component, stage)) in stages.enumerate() {
+                stage.has_started |= is_clear;
+                let gate = if stage.has_started && may_start { Gate::Open } else { Gate::Closed };
+                stage.sync(pass, (rank, component), &mut self.ledger, &self.claims, gate).await;
+                is_clear &= stage.time(component, &mut self.ledger);
+            }
+            self.plan
+                .items_mut()
+                .filter(|(_, _, item)| item.wants_pods())
+                .take(LISTED)
+                .for_each(|(_, _, item)| item.watch_pods(pass));
+            for (_, _, item) in self.plan.items_mut().filter(|(_, _, item)| item.is_ceded) {
+                item.is_ceded = false;
+                self.claims.remove(&item.id);
+                self.ledger.edit().inventory.remove(&item.id);
+            }
+        }
+        if !self.is_replanned {
+            let mut estate = Estate { ledger: &mut self.ledger, claims: &mut self.claims, content: &self.plan.content };
+            self.pruner.run(pass, &mut estate, is_clear).await;
+            let is_pruning = is_clear && self.pruner.has_work(&estate);
+            self.pruning_since = is_pruning.then(|| self.pruning_since.unwrap_or(pass.began));
+        }
+    }
+
+    /// Finds the kinds of the items that have none yet. True if any was found.
+    async fn locate(&mut self, pass: &Pass<'_>) -> bool {
+        let mut is_found = false;
+        for (_, component, item) in self.plan.items_mut().filter(|(_, _, item)| !item.is_located()) {
+            if item.bell.answer(&mut item.progress.due).is_some() {
+                item.locate(pass, component.policy.mode()).await;
+                is_found |= item.is_located();
+            }
+        }
+        is_found
+    }
+
+    /// Enters in the inventory each object that may come to be applied. An orphan keeps only what it has.
+    fn enter(&mut self) {
+        let ledger = &mut self.ledger;
+        if ledger.removing || ledger.orphan {
+            return;
+        }
+        for (rank, component, item) in
+            self.plan.items_mut().filter(|(_, component, _)| component.policy.mode() != Mode::DryRun)
+        {
+            let standing = standing(component, rank, &item.api_version);
+            if item.is_located() && ledger.inventory.get(&item.id).is_none_or(|entry| entry.standing != standing) {
+                let entry = ledger.edit().inventory.entry(item.id.clone());
+                entry.or_insert_with(|| Entry::new(standing.clone())).standing = standing.clone();
+                item.bell.mark(Ring::Forced);
+            }
+        }
+    }
+
+    /// Tells the other Works what this one has and wants, and the pruner what it has and does not want.
+    pub(super) fn stake_claims(&mut self) {
+        let ledger = &self.ledger;
+        for id in ledger.inventory.keys() {
+            if !self.claims.contains_key(id) {
+                self.claims.insert(id.clone(), self.member.claims.claim(id, &self.bundle));
+            }
+        }
+        let mut wanted = HashSet::new();
+        for (item, wish) in self.plan.wishes().filter(|_| !ledger.removing) {
+            wanted.insert(&item.id);
+            let wish = wish.filter(|_| !ledger.orphan).map(|hash| (hash, &item.bell));
+            self.claims.get(&item.id).inspect(|claim| claim.wish(wish));
+        }
+        let unwanted: BTreeSet<_> = ledger.inventory.keys().filter(|id| !wanted.contains(id)).cloned().collect();
+        unwanted.iter().for_each(|id| self.claims[id].wish(None));
+        let amendments = self.plan.stages.iter().flat_map(|stage| &stage.amendments).filter(|_| !ledger.removing);
+        let amended: HashSet<_> = amendments.map(|amending| &amending.id).collect();
+        self.pruner.aim(
+            unwanted,
+            ledger.amended.keys().filter(|id| !amended.contains(id)).cloned().collect(),
+            &self.woken,
+        );
+    }
+
+    /// Whether the server knows every field of the suspect manifests. Until it does, the last revision stays whole.
+    async fn vet(&mut self, pass: &Pass<'_>) -> bool {
+        if self.plan.veto.as_ref().is_some_and(|(_, progress)| progress.due.is_some_and(|due| due > pass.began)) {
+            return false;
+        }
+        let suspects: Vec<_> = self.plan.items().filter(|item| item.is_suspect).map(|item| item.vet(pass)).collect();
+        let mut results = stream::iter(suspects).buffered(WORK_CONCURRENCY).collect::<Vec<_>>().await.into_iter();
+        let (mut earlier, mut veto) = (self.plan.veto.take(), None);
+        for (_, _, item) in self.plan.items_mut().filter(|(_, _, item)| item.is_suspect) {
+            let result = results.next().unwrap_or(Ok(()));
+            item.is_suspect = result.is_err();
+            if let (Err(failure), None) = (result, &veto) {
+                let mut progress = earlier.take().map(|(_, progress)| progress).unwrap_or_default();
+                if progress.settle(Err(failure), false, pass.redactor) {
+                    pass.note(Deed::Failed, &item.id, &item.api_version, None, &progress.verdict.message);
+                }
+                veto = Some((item.id.clone(), progress));
+            }
+        }
+        self.plan.veto = veto;
+        self.plan.veto.is_none()
+    }
+
+    /// Saves the record, or deletes it once nothing depends on it. False if that failed.
+    async fn save(&mut self) -> bool {
+        let is_over =
+            (self.ledger.removing || self.ledger.orphan) && self.ledger.is_empty() || self.ledger.content.is_none();
+        let saved = if is_over { self.ledger.erase().await.map_err(Into::into) } else { self.ledger.save().await };
+        if is_over && saved.is_ok() {
+            self.plan = Plan::default();
+        }
+        self.unsaved = match saved {
+            Ok(()) => {
+                self.save_retry.reset();
+                None
+            }
+            Err(error) => {
+                Some((format!("cannot save the record: {error}"), Instant::now() + self.save_retry.next_wait()))
+            }
+        };
+        self.unsaved.is_none()
+    }
+
+    /// When something will need a pass although nothing has happened.
+    pub(super) fn due(&self) -> Option<Instant> {
+        let stages = self.plan.content.components.iter().zip(&self.plan.stages).filter(|_| !self.ledger.removing);
+        let of_stages = stages.flat_map(|(component, stage)| {
+            let timeout = stage.unready_since.filter(|_| !self.ledger.overdue.contains(&component.name));
+            let progresses =
+                stage.items.iter().map(|it| &it.progress).chain(stage.amendments.iter().map(|it| &it.progress));
+            progresses.filter_map(|progress| progress.due).chain(timeout.map(|since| since + component.timeout.0))
+        });
+        let veto = self.plan.veto.as_ref().and_then(|(_, progress)| progress.due).filter(|_| !self.ledger.removing);
+        let pruning = self.pruning_deadline().filter(|deadline| *deadline > Instant::now());
+        match &self.unsaved {
+            // Much of the rest has to wait for the record, and would be due again and again until then.
+            Some((_, retry)) => Some(*retry),
+            None => of_stages.chain(veto).chain(pruning).chain(self.pruner.due()).min(),
+        }
+    }
+
+    pub(super) fn pruning_deadline(&self) -> Option<Instant> {
+        Some(self.pruning_since? + self.plan.content.components.iter().map(|component| component.timeout.0).max()?)
+    }
+}
+
+impl Stage {
+    async fn sync(
+        &mut self,
+        pass: &Pass<'_>,
+        (rank, component): (usize, &Component),
+        ledger: &mut Ledger,
+        claims: &HashMap<ObjectId, Claim>,
+        mut gate: Gate,
+    ) {
+        let is_dry_run = component.policy.mode() == Mode::DryRun;
+        for wave in self.items.chunk_by_mut(|a, b| a.wave == b.wave) {
+            let mut rung = Vec::new();
+            for item in wave.iter_mut().filter(|item| item.is_located()) {
+                let is_released = gate == Gate::Open && item.progress.verdict.is_gated();
+                let Some(ring) = item.bell.answer(&mut item.progress.due).max(is_released.then_some(Ring::Forced))
+                else {
+                    continue;
+                };
+                let (entry, claim) = (ledger.inventory.get(&item.id), claims.get(&item.id));
+                match entry.zip(claim) {
+                    _ if is_dry_run => {
+                        rung.push((Entry::new(standing(component, rank, &item.api_version)), item, None, ring))
+                    }
+                    Some((entry, claim)) => rung.push((entry.clone(), item, Some(claim), ring)),
+                    None => item.progress.verdict = if pass.is_orphan { Verdict::applied() } else { Verdict::gated() },
+                }
+            }
+            let syncs: Vec<_> = rung
+                .iter_mut()
+                .map(|(entry, item, claim, ring)| item.sync(pass, component, entry, *claim, gate, *ring))
+                .collect();
+            stream::iter(syncs).buffer_unordered(WORK_CONCURRENCY).collect::<()>().await;
+            for (entry, item, ..) in rung.into_iter().filter(|_| !is_dry_run) {
+                if ledger.inventory.get(&item.id) != Some(&entry) {
+                    ledger.edit().inventory.insert(item.id.clone(), entry);
+                }
+            }
+            if wave.iter().any(is_unestablished_crd) {
+                gate = Gate::Closed;
+            }
+        }
+        for amending in &mut self.amendments {
+            let is_released = gate == Gate::Open && amending.progress.verdict.is_gated();
+            if let Some(ring) =
+                amending.bell.answer(&mut amending.progress.due).max(is_released.then_some(Ring::Forced))
+            {
+                let standing = standing(component, rank, &amending.amendment.target.api_version);
+                amending.sync(pass, component, standing, ledger, gate, ring).await;
+            }
+        }
+    }
+
+    /// Keeps the component's clock, and says whether it is ready.
+    fn time(&mut self, component: &Component, ledger: &mut Ledger) -> bool {
+        // Drift that is only reported holds nothing up, or one hand edit would stop every later revision.
+        let is_ready = self.rows().all(|row| row.state() >= State::Drifted);
+        let is_held_back = self.rows().any(|row| row.state() == State::Pending && !row.verdict.is_gated());
+        let is_running = self.has_started && !is_ready && !is_held_back;
+        self.unready_since = is_running.then(|| self.unready_since.unwrap_or_else(Instant::now));
+        let is_overdue = self.unready_since.is_some_and(|since| since.elapsed() >= component.timeout.0);
+        if is_overdue && !ledger.overdue.contains(&component.name) {
+            ledger.edit().overdue.insert(component.name.clone());
+        } else if is_ready && ledger.overdue.contains(&component.name) {
+            ledger.edit().overdue.remove(&component.name);
+        }
+        is_ready
+    }
+}
+
+fn is_unestablished_crd(item: &Item) -> bool {
+    item.id.is(CRD) && matches!(item.health, Health::NotYet(_))
+}

@@ -1,0 +1,170 @@
+//! A revision's content, made ready to be applied: components of items in their waves.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use fairlead_shared::{
+    api::{ApplyResult, Mode},
+    content::{Blob, Component, Rendered},
+    object::{CRD, ObjectId, SECRET},
+};
+use serde_json::Value;
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{
+    apply::{Amending, Failure, Item, Progress, compose},
+    health::Rules,
+    record::{Hash, Ledger, Standing},
+    redact::Redactor,
+};
+
+pub struct Plan {
+    /// The content, less the manifests, which are in the items.
+    pub content: Rendered,
+    pub rules: Arc<Rules>,
+    pub redactor: Arc<Redactor>,
+    /// One for each of the content's components.
+    pub stages: Vec<Stage>,
+    /// The object whose unknown field keeps the whole revision from starting, and why.
+    pub veto: Option<(ObjectId, Progress)>,
+}
+
+#[derive(Default)]
+pub struct Stage {
+    /// In order of waves.
+    pub items: Vec<Item>,
+    pub amendments: Vec<Amending>,
+    /// Once the component before it has been ready, it does not stop again.
+    pub has_started: bool,
+    pub unready_since: Option<Instant>,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        let (rules, redactor, stages, veto) = Default::default();
+        Self { content: Rendered::new(Vec::new()), rules, redactor, stages, veto }
+    }
+}
+
+pub fn standing(component: &Component, rank: usize, api_version: &str) -> Standing {
+    Standing {
+        api_version: api_version.into(),
+        component: component.name.clone(),
+        rank,
+        on_remove: component.policy.on_remove(),
+    }
+}
+
+impl Plan {
+    pub fn read(blob: &Blob, work: &Arc<Notify>) -> Result<Self, String> {
+        let mut content =
+            Rendered::decode(blob).map_err(|error| format!("the revision's content was refused: {error}"))?;
+        let rules = Rules::compile(&content.health).map_err(|error| format!("a health rule was refused: {error}"))?;
+        let mut redactor = Redactor::default();
+        let mut stages = Vec::new();
+        for component in &mut content.components {
+            let mut items: Vec<_> =
+                std::mem::take(&mut component.manifests).into_iter().map(|it| Item::new(it, work)).collect();
+            items.sort_by_key(|item| item.wave);
+            items
+                .iter()
+                .filter(|item| item.id.is(SECRET))
+                .for_each(|item| redactor.learn_secret(&item.manifest.object()));
+            let amend = std::mem::take(&mut component.amend);
+            let secrets = amend.iter().filter(|amendment| amendment.target.kind == SECRET.1);
+            secrets.for_each(|amendment| redactor.learn_secret(&Value::Object(amendment.set.0.clone())));
+            let amendments = amend.into_iter().map(|amendment| Amending::new(amendment, component, work)).collect();
+            stages.push(Stage { items, amendments, ..Stage::default() });
+        }
+        Ok(Self { content, rules: rules.into(), redactor: redactor.into(), stages, veto: None })
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.stages.iter().flat_map(|stage| &stage.items)
+    }
+
+    /// Each item with its component, and that component's position.
+    pub fn items_mut(&mut self) -> impl Iterator<Item = (usize, &Component, &mut Item)> {
+        let stages = self.content.components.iter().zip(&mut self.stages).enumerate();
+        stages.flat_map(|(rank, (component, stage))| stage.items.iter_mut().map(move |item| (rank, component, item)))
+    }
+
+    /// Takes over from the last revision's plan, so that only what has changed is looked at, and keeps in the record the
+    /// applied manifest of each object whose new one has to wait.
+    pub fn succeed(&mut self, old: Self, ledger: &mut Ledger) {
+        let is_same_bundle = (&old.content.health, &old.content.service_account)
+            == (&self.content.health, &self.content.service_account);
+        let mut olds = HashMap::new();
+        for (component, stage) in old.content.components.iter().zip(old.stages) {
+            olds.extend(stage.items.into_iter().map(|item| (item.id.clone(), (item, component))));
+        }
+        for (component, stage) in self.content.components.iter().zip(&mut self.stages) {
+            let carry_on = |mut item: Item| {
+                // The hub gives a namespace to every kind that it does not know to have none.
+                let unplaced = ObjectId { namespace: String::new(), ..item.id.clone() };
+                if ledger.inventory.contains_key(&unplaced) || olds.contains_key(&unplaced) {
+                    item.id = unplaced;
+                }
+                let Some((old, was)) = olds.remove(&item.id) else { return item };
+                let entry = ledger.inventory.get(&item.id).filter(|entry| entry.applied != Some(item.hash));
+                if entry.is_some_and(|entry| entry.applied == Some(old.hash)) {
+                    ledger
+                        .edit()
+                        .inventory
+                        .entry(item.id.clone())
+                        .and_modify(|entry| entry.previous = Some(old.manifest.clone()));
+                }
+                item.succeed(old, is_same_bundle && was.policy == component.policy)
+            };
+            stage.items = std::mem::take(&mut stage.items).into_iter().map(carry_on).collect();
+            for amending in &mut stage.amendments {
+                let unplaced = ObjectId { namespace: String::new(), ..amending.id.clone() };
+                ledger.amended.contains_key(&unplaced).then(|| amending.id = unplaced);
+            }
+        }
+        let previous =
+            ledger.inventory.iter().filter(|(id, _)| id.is(SECRET)).filter_map(|(_, entry)| entry.previous.as_ref());
+        previous.for_each(|secret| Arc::make_mut(&mut self.redactor).learn_secret(&secret.object()));
+        self.find_suspects(ledger);
+    }
+
+    /// Marks the manifests to check before an upgrade changes anything. A first install has no good revision to spoil,
+    /// and a single change fails by itself.
+    fn find_suspects(&mut self, ledger: &Ledger) {
+        let applied = |item: &Item| ledger.inventory.get(&item.id).and_then(|entry| entry.applied);
+        let changed: Vec<_> = self.items().filter(|item| applied(item) != Some(item.hash)).collect();
+        let is_upgrade = changed.len() > 1 && ledger.inventory.values().any(|entry| entry.applied.is_some());
+        // A kind whose CRD changes too may know the field by the time its object's turn comes.
+        let crds = changed.iter().filter(|item| item.id.is(CRD));
+        let redefined: HashSet<_> = crds.filter_map(|crd| Some(crd.id.name.split_once('.')?.1.to_owned())).collect();
+        for (_, component, item) in self.items_mut() {
+            let previous = ledger.inventory.get(&item.id).and_then(|entry| entry.previous.as_ref());
+            item.is_suspect = is_upgrade
+                && applied(item) != Some(item.hash)
+                && component.policy.mode() != Mode::DryRun
+                && !redefined.contains(&item.id.group)
+                && previous.is_none_or(|previous| compose::has_new_fields(&item.manifest.object(), &previous.object()));
+        }
+    }
+
+    /// Two manifests can turn out to be one object, when their kind has no namespaces.
+    pub fn refuse_duplicates(&mut self) {
+        let mut seen = HashMap::new();
+        for (_, _, item) in self.items_mut().filter(|(_, _, item)| item.is_located()) {
+            if let Some(first) = seen.insert(item.id.clone(), item.manifest.origin.clone()) {
+                item.refuse(Failure::lasting(format!("{first} is the same object")).during(ApplyResult::Duplicated));
+            }
+        }
+    }
+
+    /// What each item wants of its object, as other Works are to know it.
+    pub fn wishes(&self) -> impl Iterator<Item = (&Item, Option<Hash>)> {
+        let stages = self.content.components.iter().zip(&self.stages);
+        stages.flat_map(|(component, stage)| {
+            let items = stage.items.iter().filter(|item| item.defect.is_none());
+            items.map(|item| (item, Some(item.hash).filter(|_| component.policy.mode() != Mode::DryRun)))
+        })
+    }
+}

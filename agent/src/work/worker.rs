@@ -1,0 +1,196 @@
+//! The task of one Work: it takes in orders, runs a pass whenever something has changed, and reports.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use fairlead_proto as proto;
+use fairlead_shared::{
+    api::{Report, State},
+    content::Blob,
+    json,
+    name::BundleName,
+    object::ObjectId,
+    retry::Retry,
+};
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep_until},
+};
+
+use super::{Word, Works, plan::Plan};
+use crate::{
+    link::{Action, Order},
+    member::{Claim, Member},
+    prune::Pruner,
+    record::Ledger,
+};
+
+/// A Work that settles within this long is never reported as on its way, which saves the hub a write.
+const SETTLING: Duration = Duration::from_secs(1);
+
+pub struct Worker {
+    pub bundle: BundleName,
+    pub(super) member: Arc<Member>,
+    pub(super) ledger: Ledger,
+    pub(super) plan: Plan,
+    /// One for each object in the stored inventory.
+    pub(super) claims: HashMap<ObjectId, Claim>,
+    pub(super) pruner: Pruner,
+    pub(super) woken: Arc<Notify>,
+    /// The plan or the Work's standing has changed, so the inventory and the claims have to follow.
+    pub(super) is_replanned: bool,
+    /// Why the record cannot be saved, and when to try again.
+    pub(super) unsaved: Option<(String, Instant)>,
+    pub(super) save_retry: Retry,
+    /// Since when pruning could have finished.
+    pub(super) pruning_since: Option<Instant>,
+    /// Why the stored record cannot be used. It is then left as it is, for a newer agent or a person.
+    damage: Option<String>,
+    /// The time of the hub's latest order.
+    answering: i64,
+    /// Why that order is not followed.
+    refusal: Option<Report>,
+}
+
+impl Worker {
+    pub fn new(member: Arc<Member>, mut ledger: Ledger, mut damage: Option<String>) -> Self {
+        let (bundle, woken) = (ledger.bundle.clone(), Arc::default());
+        let read = ledger.content.as_ref().map(|content| Plan::read(content, &woken));
+        let mut plan = read.and_then(|plan| plan.map_err(|error| damage = Some(error)).ok()).unwrap_or_default();
+        plan.succeed(Plan::default(), &mut ledger);
+        damage.iter().for_each(|error| tracing::error!(%bundle, error, "this Bundle is left as it is"));
+        let mut worker = Self {
+            claims: HashMap::new(),
+            pruner: Pruner::default(),
+            is_replanned: true,
+            unsaved: None,
+            save_retry: Retry::default(),
+            pruning_since: None,
+            answering: ledger.ordered_at,
+            refusal: None,
+            bundle,
+            member,
+            ledger,
+            plan,
+            woken,
+            damage,
+        };
+        worker.stake_claims();
+        worker
+    }
+
+    pub fn content(&self) -> Option<Blob> {
+        self.ledger.content.clone()
+    }
+
+    pub(super) async fn run(mut self, works: Works, mut words: watch::Receiver<Word>) {
+        // The last report that was sent, and when one that is being held back has to be.
+        let (mut told, mut tell_by) = (None, None);
+        loop {
+            if words.has_changed().unwrap_or_default() {
+                let word = words.borrow_and_update().clone();
+                self.hear(word);
+                // It may be a new stream's, which has heard nothing yet.
+                told = None;
+            }
+            if self.damage.is_none() {
+                self.pass().await;
+            }
+            let is_over = self.ledger.content.is_none() && self.unsaved.is_none();
+            works.set_orphan(&self.bundle, self.ledger.orphan && !is_over);
+            if self.ledger.orphan && is_over && self.damage.is_none() && works.retire(&self.bundle, &words) {
+                return;
+            }
+
+            let report = self.report(is_over);
+            let is_on_its_way = matches!(report.0.state, State::Progressing | State::Removing) && !report.2;
+            if told.as_ref() == Some(&report) || self.ledger.orphan {
+                tell_by = None;
+            } else if !is_on_its_way || *tell_by.get_or_insert(Instant::now() + SETTLING) <= Instant::now() {
+                let (status, ordered_at, removed) = (json::bytes(&report.0).into(), report.1, report.2);
+                works.publish(
+                    &self.bundle,
+                    proto::Report { bundle: self.bundle.to_string(), ordered_at, status, removed },
+                );
+                (told, tell_by) = (Some(report), None);
+            }
+
+            let due = self.due().filter(|_| self.damage.is_none()).into_iter().chain(tell_by).min();
+            tokio::select! {
+                () = self.woken.notified() => {}
+                _ = words.changed() => words.mark_changed(),
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+            }
+        }
+    }
+
+    /// The report, the time of the order that it answers, and whether that order was a removal that is complete.
+    fn report(&self, is_over: bool) -> (Report, i64, bool) {
+        let revision = Some(self.ledger.revision).filter(|revision| *revision > 0);
+        let damaged = self.damage.as_ref().map(|damage| Report::new(State::Failed, "RecordUnreadable", damage));
+        match damaged.or_else(|| self.refusal.clone()) {
+            Some(refusal) => (Report { revision, ..refusal }.bounded(), self.answering, false),
+            None => (Report { revision, ..self.summary() }.bounded(), self.answering, self.ledger.removing && is_over),
+        }
+    }
+
+    fn hear(&mut self, word: Word) {
+        let is_orphan = matches!(word, Word::Unknown);
+        if self.ledger.orphan != is_orphan && !matches!(word, Word::None) {
+            self.ledger.edit().orphan = is_orphan;
+            self.is_replanned = true;
+        }
+        if let Word::Order(order) = word {
+            self.answering = order.ordered_at;
+            self.refusal = self.damage.is_none().then(|| self.accept(order).err()).flatten().map(|refusal| *refusal);
+            self.refusal
+                .iter()
+                .for_each(|it| tracing::warn!(bundle = %self.bundle, reason = it.reason, "{}", it.message));
+        }
+    }
+
+    fn accept(&mut self, Order { ordered_at, action }: Order) -> Result<(), Box<Report>> {
+        let failed = |reason, message| Box::new(Report::new(State::Failed, reason, message));
+        let is_same = match &action {
+            Action::Refuse(reason, message) => return Err(failed(reason, message.clone())),
+            Action::Remove => self.ledger.removing,
+            Action::Deploy { content, .. } => {
+                !self.ledger.removing && self.ledger.content.as_ref().map(Blob::digest) == Some(content.digest())
+            }
+        };
+        // With nothing left on the member there is nothing that an old order could downgrade.
+        if ordered_at < self.ledger.ordered_at && !is_same && self.ledger.content.is_some() {
+            let message = "the hub's order is older than the last one followed here, as after a restore from a backup: \
+                           change the Bundle to make a new revision";
+            return Err(Box::new(Report::new(State::Pending, "HubBehind", message)));
+        }
+        let revision = match action {
+            Action::Deploy { revision, content } if !is_same => {
+                let mut plan = Plan::read(&content, &self.woken).map_err(|message| failed("NotUnderstood", message))?;
+                let account = self.member.rights.account(plan.content.service_account.as_ref());
+                account.map_err(|message| failed("AccountNotAllowed", message))?;
+                let old = std::mem::take(&mut self.plan);
+                plan.succeed(old, &mut self.ledger);
+                self.plan = plan;
+                let record = self.ledger.edit();
+                (record.content, record.removing) = (Some(content), false);
+                revision
+            }
+            Action::Deploy { revision, .. } => revision,
+            _ => {
+                self.ledger.edit().removing = true;
+                self.ledger.revision
+            }
+        };
+        if !is_same {
+            let record = self.ledger.edit();
+            (record.overdue, record.kept) = Default::default();
+            (self.is_replanned, self.pruning_since) = (true, None);
+        }
+        let stamp = (ordered_at.max(self.ledger.ordered_at), revision);
+        if stamp != (self.ledger.ordered_at, self.ledger.revision) {
+            let record = self.ledger.edit();
+            (record.ordered_at, record.revision) = stamp;
+        }
+        Ok(())
+    }
+}
