@@ -8,6 +8,7 @@
 
 mod background;
 mod control_plane;
+mod fleet;
 mod node;
 mod poll;
 mod port;
@@ -17,6 +18,7 @@ mod relay;
 mod run;
 
 pub use control_plane::{ControlPlane, Request, shared_member};
+pub use fleet::{Agent, Hub, Workspace, shared_hub};
 pub use node::{NODE_NAME, RELEASE_ANNOTATION};
 pub use poll::{Observation, consistently, eventually, eventually_within};
 pub use port::Port;

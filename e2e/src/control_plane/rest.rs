@@ -27,6 +27,14 @@ impl ControlPlane {
         parse(&response.unwrap_or_else(|error| panic!("PATCH {path}: {error}")))
     }
 
+    /// A forced server-side apply as the field manager `manager`.
+    pub async fn server_side_apply(&self, path: &str, manager: &str, object: Value) -> Value {
+        let uri = format!("{path}?fieldManager={manager}&fieldValidation=Strict&force=true");
+        parse(
+            &self.send(Method::PATCH, &uri, Some(object)).await.unwrap_or_else(|error| panic!("apply {path}: {error}")),
+        )
+    }
+
     /// Asks for the deletion of an object, if it exists. Does not wait for its finalizers.
     pub async fn delete(&self, path: &str) {
         // As kubectl does. By the API's default a Job would leave its pods behind.
@@ -47,7 +55,11 @@ impl ControlPlane {
     }
 
     async fn send(&self, method: Method, path: &str, body: Option<Value>) -> kube::Result<String> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let content_type = match method {
+            Method::PATCH if path.ends_with("force=true") => "application/apply-patch+yaml",
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
         let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
         let request = Request::builder().method(&method).uri(path).header(CONTENT_TYPE, content_type).body(body);
         let request = request.map_err(kube::Error::HttpError)?;

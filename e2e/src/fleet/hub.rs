@@ -1,0 +1,98 @@
+//! `fairlead-hub`, and the management cluster that it runs on.
+
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use crate::{ControlPlane, Port, Process, command, output, program};
+
+/// The user that hubs are, in the audit log.
+const USER: &str = "hub";
+
+pub struct Hub {
+    pub process: Process,
+    pub plane: Arc<ControlPlane>,
+    pub listen: Port,
+    admin: Port,
+}
+
+/// The hub that all tests of a binary share, each in a workspace of its own. To stop a hub, start your own.
+pub async fn shared_hub() -> &'static Hub {
+    static HUB: OnceCell<Hub> = OnceCell::const_new();
+    HUB.get_or_init(Hub::start).await
+}
+
+impl Hub {
+    /// A hub on a new management cluster.
+    pub async fn start() -> Self {
+        Self::on(Arc::new(ControlPlane::management().await)).await
+    }
+
+    /// Installs the CRDs as a user would, and starts a hub.
+    pub async fn on(plane: Arc<ControlPlane>) -> Self {
+        install_crds(&plane).await;
+        Self::spawn(plane, &[]).await
+    }
+
+    /// Another hub on the same management cluster.
+    pub async fn replica(&self, flags: &[&str]) -> Self {
+        Self::spawn(self.plane.clone(), flags).await
+    }
+
+    async fn spawn(plane: Arc<ControlPlane>, flags: &[&str]) -> Self {
+        let (listen, admin) = (Port::reserve(), Port::reserve());
+        let mut hub = command(program("fairlead-hub"));
+        hub.env("KUBECONFIG", plane.kubeconfig_for(USER)).args(flags);
+        hub.args([
+            "--listen",
+            &listen.to_string(),
+            "--advertise",
+            &listen.to_string(),
+            "--admin-listen",
+            &admin.to_string(),
+        ]);
+        let hub = Self { process: Process::spawn(hub).show_log_on_panic(), plane, listen, admin };
+        hub.ready().await;
+        hub
+    }
+
+    pub async fn install_crds(&self) {
+        install_crds(&self.plane).await;
+    }
+
+    /// Starts a hub that has ended, and waits until it serves.
+    pub async fn restart(&self) {
+        self.process.start();
+        self.ready().await;
+    }
+
+    async fn ready(&self) {
+        self.process.wait_until_ready(|| async { self.admin("/readyz").await.is_some() }).await;
+    }
+
+    pub async fn admin(&self, path: &str) -> Option<String> {
+        super::admin(&self.admin, path).await
+    }
+
+    pub async fn metric(&self, series: &str) -> u64 {
+        super::metric(&self.admin, &format!("fairlead_hub_{series}")).await
+    }
+
+    /// The writes of all hubs to one workspace, as `verb resource`.
+    pub fn writes(&self, workspace: &str) -> Vec<String> {
+        let within = format!("/namespaces/{workspace}/");
+        let requests = self.plane.requests(USER).into_iter().filter(|it| it.is_write() && it.uri.contains(&within));
+        let status = |uri: &str| if uri.ends_with("/status") { "/status" } else { "" };
+        requests
+            .map(|it| format!("{} {}{}", it.verb, it.resource.trim_end_matches("/status"), status(&it.uri)))
+            .collect()
+    }
+}
+
+async fn install_crds(plane: &ControlPlane) {
+    let mut crds = command(program("hubctl"));
+    crds.arg("crds");
+    let crds = String::from_utf8(output(crds, "").await.stdout).expect("YAML is text");
+    plane.kubectl_with(&["apply", "--server-side", "-f", "-"], &crds).await;
+    plane.kubectl_with(&["wait", "--for=condition=Established", "-f", "-"], &crds).await;
+}

@@ -1,0 +1,25 @@
+//! hubctl: Fairlead's command line. It talks only to the management cluster's API server, with the user's own rights.
+
+mod apply;
+mod cli;
+mod connect;
+mod delete;
+mod labels;
+mod output;
+mod render;
+mod status;
+mod token;
+
+use std::process::ExitCode;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match cli::run().await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::tell(&format!("error: {}", fairlead_shared::text::causes(&*error)));
+            ExitCode::FAILURE
+        }
+    }
+}

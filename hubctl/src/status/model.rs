@@ -1,0 +1,107 @@
+//! The fleet as `hubctl status` sees it. `-o json` prints exactly this.
+
+use std::collections::{BTreeMap, HashMap};
+
+use fairlead_shared::{
+    api::{Bundle, BundleStatus, Cluster, Counts, Listing, Placement, READY, Report, State, Work, condition},
+    name::ClusterName,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::ResourceExt;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Fleet {
+    /// Worst first.
+    pub bundles: Vec<Summary>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub name: String,
+    /// `Ready`, the state of its worst cluster, `NoTargets`, `RenderFailed`, `Unscheduled` or `Deleted`.
+    pub state: String,
+    pub message: String,
+    pub revision: Option<u32>,
+    pub clusters: Counts,
+    pub not_ready: Listing<Placement>,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Serialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Worst first.
+    pub placements: Vec<OnCluster>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OnCluster {
+    pub cluster: ClusterName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<Time>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+impl Fleet {
+    /// `removing` are Works with a removal order. Those of a deleted Bundle keep it on the list until they are gone.
+    pub fn new(bundles: Vec<Bundle>, removing: &[Work]) -> Self {
+        let mut bundles: BTreeMap<_, _> =
+            bundles.into_iter().map(|bundle| (bundle.name_any(), Summary::of(bundle))).collect();
+        let mut deleted = BTreeMap::<_, i32>::new();
+        for work in removing.iter().filter(|work| !bundles.contains_key(&*work.spec.bundle)) {
+            *deleted.entry(work.spec.bundle.to_string()).or_default() += 1;
+        }
+        bundles.extend(deleted.into_iter().map(|(name, left)| (name.clone(), Summary::deleted(name, left))));
+        let mut bundles: Vec<_> = bundles.into_values().collect();
+        bundles
+            .sort_by_key(|bundle| (bundle.state == READY, bundle.not_ready.first.first().map(|it| it.state.urgency())));
+        Self { bundles }
+    }
+}
+
+impl Summary {
+    fn of(bundle: Bundle) -> Self {
+        let name = bundle.name_any();
+        let BundleStatus { observed_generation, revision, clusters, not_ready, conditions, .. } =
+            bundle.status.unwrap_or_default();
+        let ready = condition(&conditions, READY).filter(|_| Some(observed_generation) == bundle.metadata.generation);
+        let (state, message) = match ready {
+            _ if bundle.metadata.deletion_timestamp.is_some() => ("Deleted", "waiting for a hub to order its removal"),
+            Some(ready) => (ready.reason.as_str(), ready.message.as_str()),
+            None => ("Unscheduled", "no hub has reported on its latest change yet"),
+        };
+        Self { name, state: state.into(), message: message.into(), revision, clusters, not_ready, conditions }
+    }
+
+    fn deleted(name: String, left: i32) -> Self {
+        let (mut clusters, not_ready, conditions): (Counts, _, _) = Default::default();
+        clusters.add(State::Removing, left);
+        let message = format!("still on {}", fairlead_shared::text::count(left as usize, "cluster"));
+        Self { name, state: "Deleted".into(), message, revision: None, clusters, not_ready, conditions }
+    }
+}
+
+impl Detail {
+    /// `None` if there is neither such a Bundle nor anything left of one.
+    pub fn new(name: &str, bundle: Option<Bundle>, works: Vec<Work>, clusters: &[Cluster]) -> Option<Self> {
+        let summary = bundle
+            .map(Summary::of)
+            .or_else(|| (!works.is_empty()).then(|| Summary::deleted(name.into(), works.len() as i32)))?;
+        let clusters: HashMap<_, _> = clusters.iter().map(|cluster| (cluster.name_any(), cluster)).collect();
+        let place = |work: Work| {
+            let cluster = clusters.get(&*work.spec.cluster)?;
+            let Placement { state, cluster: name, reason, message } = work.placement(cluster);
+            let last = work.status.map_or_else(|| Report::new(state, "", ""), |status| status.report);
+            let last_seen = cluster.status.as_ref().and_then(|status| status.last_seen.clone());
+            Some(OnCluster { cluster: name, last_seen, report: Report { state, reason, message, ..last } })
+        };
+        let mut placements: Vec<_> = works.into_iter().filter_map(place).collect();
+        placements.sort_by(|a, b| (a.report.state.urgency(), &a.cluster).cmp(&(b.report.state.urgency(), &b.cluster)));
+        Some(Self { summary, placements })
+    }
+}
