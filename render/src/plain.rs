@@ -1,7 +1,6 @@
 //! Plain manifests: the YAML and JSON files at a path of the source.
 
-use fairlead_shared::content::{Origin, Source};
-use serde_json::value::RawValue;
+use fairlead_shared::content::Source;
 
 use crate::{Fault, manifest::Document, yaml};
 
@@ -43,29 +42,12 @@ pub fn read(field: &str, path: &str, allow_empty: bool, source: &Source, faults:
     } else if files.is_empty() && !allow_empty {
         faults.push(Fault::at(format!("{field}.path"), format!("there is no YAML or JSON file at {path:?}")));
     }
-    let mut documents = Vec::new();
+    let (mut documents, mut aliases) = (Vec::new(), yaml::Aliases::default());
     for (file, bytes) in files {
-        match if extension(file) == "json" { json_documents(file, bytes) } else { yaml::documents(file, bytes) } {
+        match yaml::documents(file, bytes, &mut aliases) {
             Ok(read) => documents.extend(read),
             Err(fault) => faults.push(fault),
         }
     }
     documents
-}
-
-/// One JSON value after another, as `kubectl get -o json` and `jq` write them.
-fn json_documents(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Fault> {
-    let text = yaml::decode(file, bytes)?;
-    let mut values = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
-    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
-    while let Some(value) = values.next() {
-        let value = value.map_err(|error| Fault::new(Origin::line(file, error.line() as u64), error))?.get();
-        let start = values.byte_offset() - value.len();
-        line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count() as u64;
-        let origin = Origin::line(file, line);
-        let object =
-            fairlead_shared::json::parse(value.as_bytes()).map_err(|error| Fault::new(origin.clone(), error))?;
-        documents.push(Document { origin, object });
-    }
-    Ok(documents)
 }

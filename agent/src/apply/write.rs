@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use fairlead_shared::{
+    api::ApplyResult,
     json::{self, items, text},
-    kube::{APPLY_PATCH, JSON_PATCH, Path},
+    kube::{APPLY_PATCH, JSON_PATCH, Kube, Path},
     object::ObjectId,
 };
 use serde_json::{Value, json};
@@ -73,10 +74,22 @@ impl Writer<'_> {
     }
 
     pub async fn refresh(&self) -> Result<Option<Current>, Failure> {
-        let live = self.tracker.refresh(self.pass.actor.kube().await?).await.map_err(|error| {
-            Failure::api(self.id, &error).during(fairlead_shared::api::ApplyResult::FailedToFindObjInMemberCluster)
-        })?;
-        live.map(|live| Current::new(self.id, live)).transpose()
+        self.read(self.pass.actor.kube().await?).await
+    }
+
+    /// As [`Writer::look`] or, if `afresh`, [`Writer::refresh`], but with the rights that the watches have. An account
+    /// that was never allowed to make an object must not have to prove that there is none before its Work can go.
+    pub async fn observe(&self, afresh: bool) -> Result<Option<Current>, Failure> {
+        if afresh || self.tracker.known().is_none() {
+            self.read(&self.pass.member.kube).await
+        } else {
+            self.look().await
+        }
+    }
+
+    async fn read(&self, kube: &Kube) -> Result<Option<Current>, Failure> {
+        let unread = |error| Failure::api(self.id, &error).during(ApplyResult::FailedToFindObjInMemberCluster);
+        self.tracker.refresh(kube).await.map_err(unread)?.map(|live| Current::new(self.id, live)).transpose()
     }
 
     /// Applies to exactly `over`, or creates if that is `None`.

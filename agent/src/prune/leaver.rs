@@ -98,7 +98,7 @@ impl Leaver {
         for is_last in [false, true] {
             self.locate(pass, id, api_version, scope.clone()).await?;
             let Some(tracker) = &self.tracker else { break };
-            match (Writer { pass, id, tracker, manager: MANAGER }).look().await? {
+            match (Writer { pass, id, tracker, manager: MANAGER }).observe(false).await? {
                 Some(current) if marks::is_labelled(&current.object) || scope != Scope::Managed => {
                     return Ok(Some(current));
                 }
@@ -152,7 +152,7 @@ impl Leaver {
         // The plan was made before we had our turn, and another Work may have come or gone since.
         let heir = if let Fate::Bequeath { heir, .. } = fate { Some(heir) } else { None };
         let is_others = found.marks.holder.as_ref().is_some_and(|holder| holder != pass.bundle) && heir.is_none();
-        let current = if is_others { writer.refresh().await? } else { writer.look().await? };
+        let current = writer.observe(is_others).await?;
         let Some(current) = current else { return Ok(Step::Done) };
         if current.version() != version || *fate != Fate::Forget && claim.other_user().as_ref() != heir {
             return Err(Failure::stale());

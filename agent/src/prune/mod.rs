@@ -251,7 +251,8 @@ impl Pruner {
 
     /// What is left, with whatever is holding up the rest first.
     pub fn listing(&self) -> Listing<Leaving> {
-        let mut left: Vec<_> = self.leavers().filter(|(_, leaver)| leaver.fate != Some(Fate::Forget)).collect();
+        let mut left: Vec<_> =
+            self.leavers().filter(|(_, leaver)| leaver.fate != Some(Fate::Forget) || leaver.is_stuck()).collect();
         let is_blocker =
             |leaver: &Leaver| leaver.is_stuck() || matches!(leaver.sight, Sight::Present { terminating: Some(_), .. });
         left.sort_by_key(|(_, leaver)| (!leaver.is_stuck(), !is_blocker(leaver)));

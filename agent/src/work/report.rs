@@ -2,8 +2,8 @@
 
 use fairlead_shared::{
     api::{
-        ApplyResult, Availability, ComponentStatus, LISTED, Listing, ObjectCounts, ObjectStatus, Report, State,
-        status_time,
+        ApplyResult, Availability, ComponentStatus, DiffResult, LISTED, Listing, ObjectCounts, ObjectStatus, Report,
+        State, status_time,
     },
     content::Component,
     object::ObjectId,
@@ -146,6 +146,7 @@ fn tally(counts: &mut ObjectCounts, row: Row) {
     counts.applied += u32::from(row.verdict.is_in_place());
     counts.available += u32::from(matches!(availability, Availability::Available | Availability::NotTrackable));
     counts.untracked += u32::from(availability == Availability::NotTrackable);
+    counts.unchanged += u32::from(row.verdict.diff == DiffResult::NoDiffFound);
     counts.drifted += u32::from(row.verdict.apply == ApplyResult::FoundDrifts || row.verdict.state == State::Drifted);
     counts.failed += u32::from(row.state() == State::Failed);
 }

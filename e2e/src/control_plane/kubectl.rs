@@ -21,7 +21,8 @@ impl ControlPlane {
 
     pub async fn try_kubectl_with(&self, args: &[&str], stdin: &str) -> Result<String, String> {
         let mut kubectl = command(tool("kubectl"));
-        kubectl.env("KUBECONFIG", self.kubeconfig()).args(args);
+        // Its cache goes by address, and a later control plane may be given the same port.
+        kubectl.env("KUBECACHEDIR", self.dir.join("cache")).env("KUBECONFIG", self.kubeconfig()).args(args);
         let output = output(kubectl, stdin).await;
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }

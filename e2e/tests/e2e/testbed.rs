@@ -87,7 +87,9 @@ async fn the_guestbook_example_becomes_available_and_gets_endpoints() {
     let member = shared_member(0).await;
     let apps = Workloads::on(member, "testbed-guestbook").await;
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/guestbook");
-    member.kubectl(&["apply", "-n", apps.namespace, "-f", example]).await;
+    for file in ["config", "frontend", "redis"] {
+        member.kubectl(&["apply", "-n", apps.namespace, "-f", &format!("{example}/{file}.yaml")]).await;
+    }
     apps.expect(&format!("{}/frontend", apps.path("deployments")), "/status/availableReplicas", 2).await;
     let endpoints = "/api/v1/namespaces/testbed-guestbook/endpoints/redis";
     apps.expect(endpoints, "/subsets/0/addresses/0/targetRef/kind", "Pod").await;

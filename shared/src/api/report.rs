@@ -53,6 +53,9 @@ pub struct ObjectCounts {
     /// Those among the available whose readiness cannot be told.
     #[serde(default, skip_serializing_if = "is_default")]
     pub untracked: u32,
+    /// In DryRun, those with `NoDiffFound`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unchanged: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub drifted: u32,
     #[serde(default, skip_serializing_if = "is_default")]

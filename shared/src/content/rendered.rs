@@ -103,7 +103,7 @@ impl Origin {
         Self(place.into())
     }
 
-    pub fn line(file: &str, line: u64) -> Self {
+    pub fn line(file: &str, line: usize) -> Self {
         Self(format!("{file}:{line}"))
     }
 }

@@ -1,0 +1,135 @@
+//! The one reader and writer of users' files. It reads them as kubectl does, which is not as any YAML specification says:
+//! `yes` is true, `0644` is 420, a repeated key's last value wins, and a file that begins as JSON is a stream of JSON.
+
+mod scalar;
+mod tree;
+
+use std::borrow::Cow;
+
+use fairlead_shared::{content::Origin, json, limits};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
+use serde_path_to_error::Segment;
+
+pub(crate) use self::tree::Aliases;
+use crate::{Fault, manifest::Document};
+
+/// Each document of a YAML or JSON file.
+pub(crate) fn documents(file: &str, bytes: &[u8], aliases: &mut Aliases) -> Result<Vec<Document>, Fault> {
+    let text = decode(file, bytes)?;
+    let first_value = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().next();
+    let is_json = text.trim_start().starts_with('{') && first_value.is_some_and(|first| first.is_ok());
+    if is_json && !text.contains("\n---") {
+        return json_documents(file, &text);
+    }
+    let trees = tree::parse(file, &text, aliases, None)?;
+    Ok(trees.into_iter().map(|(line, object)| Document { origin: Origin::line(file, line), object }).collect())
+}
+
+/// A file of one document with a known shape. `None` if it has only comments.
+pub fn read<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<Option<T>, Fault> {
+    let mut lines = tree::Lines::new();
+    let mut documents = tree::parse(file, &decode(file, bytes)?, &mut Aliases::default(), Some(&mut lines))?;
+    documents.retain(|(_, document)| !document.is_null());
+    if let Some((line, _)) = documents.get(1) {
+        return Err(Fault::new(Origin::line(file, *line), "this file can have only one document"));
+    }
+    let Some((start, mut document)) = documents.pop() else { return Ok(None) };
+    // A key with nothing after it, such as one whose entries are all commented out, says nothing.
+    document.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    serde_path_to_error::deserialize(document).map(Some).map_err(|error| {
+        let pointers = error.path().iter().scan(String::new(), |pointer, segment| {
+            match segment {
+                Segment::Seq { index } => pointer.push_str(&format!("/{index}")),
+                Segment::Map { key } | Segment::Enum { variant: key } => pointer.push_str(&json::step(key)),
+                Segment::Unknown => {}
+            }
+            Some(pointer.clone())
+        });
+        let line = pointers.filter_map(|pointer| lines.get(&pointer)).last().unwrap_or(&start);
+        Fault::new(Origin::line(file, *line), error)
+    })
+}
+
+/// YAML that kubectl, and this module, turn back into the same value.
+pub fn write(value: &impl Serialize) -> String {
+    serde_saphyr::to_string(value).expect("JSON values are YAML values")
+}
+
+/// UTF-8, or whatever a byte-order mark says.
+fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Fault> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        let line = text.split('\n').take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+        return Err(Fault::new(Origin::line(file, line), "this is not valid text: save the file as UTF-8"));
+    }
+    Ok(text)
+}
+
+fn json_documents(file: &str, text: &str) -> Result<Vec<Document>, Fault> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
+    while let Some(value) = values.next() {
+        let value = value.map_err(|error| Fault::new(Origin::line(file, error.line()), error))?.get();
+        let start = values.byte_offset() - value.len();
+        line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count();
+        let origin = Origin::line(file, line);
+        if json::depth(value.as_bytes()) > limits::NESTING {
+            return Err(Fault::new(origin, tree::too_deep()));
+        }
+        let object: Value = json::parse(value.as_bytes()).map_err(|error| Fault::new(origin.clone(), error))?;
+        documents.push(Document { origin, object });
+    }
+    Ok(documents)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{collection, prelude::*, test_runner::RngSeed};
+
+    fn error(text: &str) -> String {
+        documents("a.yaml", text.as_bytes(), &mut Aliases::default()).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_bomb_of_aliases_or_of_nesting_is_refused() {
+        let level = |level: usize| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
+        let bomb = format!("a0: &a0 x\n{}", (1..30).map(level).collect::<String>());
+        assert!(error(&bomb).contains("aliases expand to more than"));
+        let long = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(100));
+        assert!(error(&long).contains("aliases expand to more than"));
+
+        let nested = |depth: usize, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
+        for deep in [
+            nested(100_000, ""),
+            format!("{{\"a\": {}}}", nested(300, "")),
+            format!("a: &a {}\nb: {}", nested(200, ""), nested(200, "*a")),
+        ] {
+            assert!(error(&deep).contains("limit"), "{}", error(&deep));
+        }
+    }
+
+    fn values() -> impl Strategy<Value = Value> {
+        let text = || "[-+0-9._exob:yYnNsOFf~# \n\t\"'\\\\|>&*!%@<=,\u{85}é]{0,6}";
+        let leaf = prop_oneof![
+            text().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            any::<bool>().prop_map(Value::from)
+        ];
+        leaf.prop_recursive(3, 20, 4, move |inner| {
+            let map = collection::btree_map(text(), inner.clone(), 0..4).prop_map(Value::from_iter);
+            prop_oneof![collection::vec(inner, 0..4).prop_map(Value::from), map]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 3000, ..Default::default() })]
+
+        #[test]
+        fn what_is_written_reads_back_the_same(value in values()) {
+            let value = serde_json::json!({"a": value});
+            prop_assert_eq!(read::<Value>("a.yaml", write(&value).as_bytes()), Ok(Some(value)));
+        }
+    }
+}
