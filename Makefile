@@ -1,7 +1,9 @@
 CARGO ?= cargo
+# Most tests spend their time waiting, so this is more than a small machine has cores.
+TEST_THREADS ?= 4
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build tools test demo
+.PHONY: build tools test demo bench
 
 # fairlead-hub, fairlead-agent and hubctl, in target/release.
 build:
@@ -16,9 +18,13 @@ test: tools
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	$(CARGO) build --workspace --locked
-	$(CARGO) test --workspace --locked
+	$(CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
 
 # On the tests' profile, so that the two share one build.
 demo: tools
 	$(CARGO) build --workspace --locked
 	"$(TARGET_DIR)/debug/demo"
+
+bench: tools
+	$(CARGO) build --release --workspace --locked
+	ulimit -n 4096 && "$(TARGET_DIR)/release/bench"

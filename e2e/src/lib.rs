@@ -18,7 +18,7 @@ mod relay;
 mod run;
 
 pub use control_plane::{ControlPlane, Request, shared_member};
-pub use fleet::{Agent, Hub, Workspace, shared_hub};
+pub use fleet::{Agent, Caller, Hub, Workspace, shared_hub};
 pub use node::{NODE_NAME, RELEASE_ANNOTATION};
 pub use poll::{Observation, consistently, eventually, eventually_within};
 pub use port::Port;

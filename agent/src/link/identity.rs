@@ -40,7 +40,7 @@ pub struct Membership {
 impl Identity {
     /// The outer error may pass. The inner one needs a person.
     pub async fn load(kube: &Kube, namespace: &str) -> Result<anyhow::Result<Self>, ApiError> {
-        let key = match KeyPair::generate() {
+        let key = match KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256) {
             Ok(key) => key,
             Err(error) => return Ok(Err(error).context("cannot make a key")),
         };

@@ -4,6 +4,7 @@
 //! Agents keep their state in namespaces of their own, so many can share one member.
 
 mod agent;
+mod caller;
 mod hub;
 mod workspace;
 
@@ -14,6 +15,7 @@ use tokio::{
 
 pub use self::{
     agent::Agent,
+    caller::Caller,
     hub::{Hub, shared_hub},
     workspace::Workspace,
 };

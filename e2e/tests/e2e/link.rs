@@ -2,59 +2,20 @@
 
 use std::collections::HashMap;
 
-use fairlead_agent::link::{Action, Inbox, Incoming, Membership, dial};
-use fairlead_e2e::{Relay, Workspace, consistently, eventually, shared_hub, shared_member};
-use fairlead_proto::{AgentMessage, Hello, HubMessage, JoinRequest, Report, Resend, agent_message::Body, hub_message};
-use fairlead_shared::token::Token;
-use rcgen::KeyPair;
+use fairlead_agent::link::{Action, Inbox, Incoming};
+use fairlead_e2e::{Caller, Relay, Workspace, consistently, eventually, shared_hub, shared_member};
+use fairlead_proto::{Hello, Report, Resend, agent_message::Body, hub_message};
 use serde_json::json;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Code, Status, Streaming};
+use tonic::Code;
 
 use crate::scene::*;
-
-/// A cluster that has joined, and has no agent but the test.
-struct Caller {
-    hub: String,
-    key: KeyPair,
-    membership: Membership,
-}
-
-impl Caller {
-    async fn join(workspace: &Workspace<'_>, cluster: &str) -> Self {
-        let (hub, key) = (workspace.hub.listen.to_string(), KeyPair::generate().unwrap());
-        let token: Token = workspace.token(&[]).await.parse().unwrap();
-        let mut client = dial(&hub.parse().unwrap(), token.pin, &key).await.unwrap();
-        let request = JoinRequest { token: token.reveal(), cluster: cluster.into() };
-        let id = client.join(request.clone()).await.unwrap().into_inner().id;
-        assert_eq!(client.join(request).await.unwrap().into_inner().id, id, "a repeated join is harmless");
-        let (workspace, cluster) = (token.workspace.clone(), cluster.parse().unwrap());
-        Self {
-            hub,
-            key,
-            membership: Membership { format: 1, workspace, cluster, id, pin: token.pin, token: token.hash() },
-        }
-    }
-
-    fn hello(&self) -> Hello {
-        self.membership.hello(&HashMap::new())
-    }
-
-    async fn open(&self, hello: Hello) -> Result<(mpsc::Sender<AgentMessage>, Streaming<HubMessage>), Status> {
-        let mut client = dial(&self.hub.parse().unwrap(), self.membership.pin, &self.key).await.unwrap();
-        let (sender, receiver) = mpsc::channel(8);
-        sender.send(Body::Hello(hello).into()).await.unwrap();
-        Ok((sender, client.link(ReceiverStream::new(receiver)).await?.into_inner()))
-    }
-}
 
 #[tokio::test]
 async fn one_cluster_cannot_read_or_report_on_anothers_work() {
     let scene = Scene::new("isolation").await;
     scene.ship(json!([secret("password", "for edge only")]), "Ready").await;
     let theirs = scene.work("app", EDGE).await.unwrap()["spec"].clone();
-    let caller = Caller::join(&scene, "other").await;
+    let caller = Caller::join(scene.hub, &scene.token(&[]).await, "other").await;
 
     let id = scene.get("clusters", EDGE).await.unwrap()["spec"]["id"].as_str().unwrap().to_owned();
     let posing = caller.open(Hello { cluster: EDGE.into(), id, ..caller.hello() }).await;
@@ -94,7 +55,9 @@ async fn a_bundle_reaches_no_cluster_of_another_workspace() {
 #[tokio::test]
 async fn another_protocol_is_refused_and_a_huge_report_is_cut_with_its_true_total() {
     let workspace = Workspace::new(shared_hub().await, "protocol").await;
-    let caller = Caller::join(&workspace, EDGE).await;
+    let token = workspace.token(&[]).await;
+    let caller = Caller::join(workspace.hub, &token, EDGE).await;
+    assert_eq!(caller.join_again(&token).await, caller.hello().id, "a repeated join is harmless");
     let mut newer = caller.hello();
     newer.greeting.as_mut().unwrap().protocol += 1;
     assert_has(caller.open(newer).await.unwrap_err().message(), "upgrade the older of hub and agent");

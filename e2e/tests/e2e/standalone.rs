@@ -33,7 +33,7 @@ async fn with_the_hub_away_a_restarted_agent_repairs_what_happened_while_it_was_
 /// Everything in the workspace and the hub's namespace, as a backup tool or `kubectl get -o yaml` would keep it.
 async fn back_up(scene: &Scene<'_>) -> Value {
     let mut objects = Vec::new();
-    for (namespace, kinds) in [("fairlead-system", "secrets"), (&scene.name, "secrets,configmaps,fairlead")] {
+    for (namespace, kinds) in [("fairlead-system", "secrets"), (&scene.name, "secrets,configmaps,flb,flc,flw")] {
         for kinds in kinds.split(',') {
             let list: Value =
                 serde_json::from_str(&scene.hub.plane.kubectl(&["-n", namespace, "get", kinds, "-o", "json"]).await)

@@ -93,7 +93,7 @@ impl Authority {
     }
 
     fn issue(&self, hosts: &[String], now: Timestamp) -> Result<Arc<CertifiedKey>, AuthorityError> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let mut params = params("Fairlead hub", hosts, now, SERVING_DAYS)?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // The agent holds only the CA's pin, so the chain carries its certificate.
@@ -103,7 +103,7 @@ impl Authority {
 }
 
 fn generate(namespace: &str) -> Result<Secret, rcgen::Error> {
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     let mut params = params("Fairlead CA", &[], Timestamp::now(), CA_DAYS)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
