@@ -113,15 +113,17 @@ async fn patiently<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T, Ap
     }
 }
 
-/// The renewals double as the probe of the API server. An agent that cannot reach it can do no harm there, so it
-/// keeps its stream and says why its cluster is Offline.
+/// The renewals double as the probe of the API server. An agent that cannot renew stops writing, but
+/// keeps its stream to say why its cluster is Offline.
 async fn keep_lease(lease: &mut Claimant, member: &Member, works: &Works) -> anyhow::Result<()> {
     while let Loss::CutOff(error) = lease.hold().await {
         tracing::warn!(%error, "cannot renew the lease");
+        member.set_cut_off(true);
         works.set_member(None, Some(error.to_string()));
         if !patiently("renew its lease", async || lease.attempt().await).await {
             break;
         }
+        member.set_cut_off(false);
         works.set_member(member.version().await, None);
     }
     bail!("another agent has taken over this cluster's lease")

@@ -16,7 +16,9 @@ use fairlead_shared::{
 use serde_json::{Value, json};
 use tokio::{sync::Notify, time::Instant};
 
-use super::{Current, Effect, Failure, FailureKind, Gate, Pass, Progress, Verdict, Writer, compose, write::replace};
+use super::{
+    AMENDER, Current, Effect, Failure, FailureKind, Gate, Pass, Progress, Verdict, Writer, compose, write::replace,
+};
 use crate::{
     drift::{self, Contest, Describer},
     member::{Bell, Deed, Live, Ring, Scope, Tracker},
@@ -29,7 +31,7 @@ const LOOKS: usize = 5;
 const RESTORER: &str = "fairlead-restore";
 
 fn manager(bundle: &BundleName) -> String {
-    format!("fairlead-amend-{bundle}")
+    format!("{AMENDER}{bundle}")
 }
 
 pub struct Amending {
@@ -188,7 +190,7 @@ impl Amending {
         let mut amended = Amended { standing: standing.clone(), ..known.unwrap_or_else(blank) };
         let ours = Manager::applied(&baseline.object, &manager);
         let stored = if !is_applied {
-            remember(&mut amended.earlier, ours, &current.object);
+            remember(&mut amended.earlier, ours, &current.object, &manager);
             ledger.edit().amended.insert(id.clone(), amended.clone());
             ledger.save().await.map_err(|error| Failure::passing(format!("cannot save the record: {error}")))?;
             let dropped: Vec<_> = amended.earlier.extract_if(.., |(path, _)| !fields::contains(ours, path)).collect();
@@ -202,6 +204,11 @@ impl Amending {
         {
             return Ok(verdict);
         } else {
+            // Another Bundle that had amended the same field has put back the value from before us both.
+            let is_put_back =
+                |path: &[String]| Manager::all(&current.object).any(|it| it.name() == RESTORER && it.owns(path));
+            amended.earlier.retain(|(path, _)| !is_put_back(path));
+            remember(&mut amended.earlier, ours, &current.object, &manager);
             let stored = writer
                 .apply(wanted, Some(&current), Effect::Real)
                 .await
@@ -228,9 +235,13 @@ fn identify_as(object: &mut Value, id: &ObjectId, api_version: &str) {
 }
 
 /// Notes the present value of each of `ours` that has not been noted before.
-fn remember(earlier: &mut Vec<(FieldPath, Value)>, ours: &Value, target: &Value) {
+fn remember(earlier: &mut Vec<(FieldPath, Value)>, ours: &Value, target: &Value, manager: &str) {
     fields::walk(ours, &mut |path, is_leaf| {
-        let value = fields::resolve(target, path).map(|(_, value)| value.clone());
+        // What only other Bundles' amendments have put there is no value to go back to.
+        let mut owners = Manager::all(target).filter(|owner| owner.owns(path)).peekable();
+        let is_amended =
+            owners.peek().is_some() && owners.all(|it| it.name().starts_with(AMENDER) && it.name() != manager);
+        let value = fields::resolve(target, path).filter(|_| !is_amended).map(|(_, value)| value.clone());
         // Of a list item that we only add to, all that matters is whether it was there.
         let noted = match is_leaf {
             true => Some((path.to_vec(), value.unwrap_or_default())),

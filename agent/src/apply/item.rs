@@ -114,6 +114,13 @@ impl Item {
         self.bell.ring(Ring::Forced);
     }
 
+    /// For when something has been pruned, which may have been this workload's autoscaler.
+    pub fn doubt_autoscaler(&self) {
+        if self.memory.scaled.is_some() {
+            self.bell.ring(Ring::Forced);
+        }
+    }
+
     pub fn is_located(&self) -> bool {
         self.tracker.is_some()
     }
@@ -173,12 +180,13 @@ impl Item {
         if is_new && gate == Gate::Closed && entry.previous.is_none() {
             return (self.progress.verdict, self.health) = (Verdict::gated(), Health::Skipped);
         }
-        let last = match tracker.seen() {
-            Seen::Present(live) | Seen::Left(live) => Current::new(&self.id, live).ok(),
-            Seen::Unknown | Seen::Absent => None,
+        let (last, is_present) = match tracker.seen() {
+            Seen::Present(live) => (Current::new(&self.id, live).ok(), true),
+            Seen::Left(live) => (Current::new(&self.id, live).ok(), false),
+            Seen::Unknown | Seen::Absent => (None, false),
         };
         last.iter().for_each(|last| note_finish(&self.id, last, entry));
-        let is_present = matches!(tracker.seen(), Seen::Present(_));
+        self.memory.is_cut_short |= last.is_some() && !is_present && entry.finished.is_none();
         if let Some(last) =
             last.filter(|last| ring == Ring::Seen && is_present && self.essence == Some(drift::essence(&last.object)))
         {
@@ -286,6 +294,11 @@ impl Item {
                 *why = pass.redactor.scrub(std::mem::take(why));
             }
             _ => self.pods = None,
+        }
+        if let Health::Failed(why) = &health
+            && !matches!(self.health, Health::Failed(_))
+        {
+            pass.note(Deed::Failed, &self.id, &self.api_version, entry.uid.as_deref(), why);
         }
         self.health = health;
     }

@@ -27,6 +27,9 @@ impl Visit<'_> {
         if drift::scalers(live).any(drift::is_autoscaler) {
             self.memory.scaled = live.pointer(REPLICAS).and_then(Value::as_i64);
         }
+        if self.memory.scaled.is_some() && !self.has_autoscaler().await? {
+            (self.memory.scaled, self.memory.baseline, self.entry.stored) = (None, None, None);
+        }
         let undetected = |failure: Failure| failure.during(ApplyResult::FailedToRunDriftDetection);
         let mut baseline = match self.baseline(current, holder, adopted).await {
             // It has drifted so far that the manifest no longer applies to it.

@@ -37,6 +37,8 @@ use crate::{
 
 /// The field manager of everything that we apply.
 pub const MANAGER: &str = "fairlead";
+/// With a Bundle's name after it, the field manager of that Bundle's amendments.
+pub const AMENDER: &str = "fairlead-amend-";
 
 /// What the objects of one Work have in common during one pass.
 pub struct Pass<'a> {

@@ -24,6 +24,8 @@ use crate::{
     record::{Entry, Finish, Hash},
 };
 
+const SHARED_DIFFERS: &str = "SharedDiffers";
+
 /// What the agent knows of an object beyond its record. It is rebuilt after a restart.
 #[derive(Default)]
 pub struct Memory {
@@ -32,8 +34,8 @@ pub struct Memory {
     pub contest: Contest,
     /// The count that an autoscaler last chose.
     pub scaled: Option<i64>,
-    /// This process has seen the object, so it would have seen a Job finish.
-    has_seen: bool,
+    /// A watch has shown the Job being deleted before it finished.
+    pub is_cut_short: bool,
 }
 
 pub struct Visit<'a> {
@@ -76,19 +78,23 @@ impl Visit<'_> {
             *self.is_ceded = other.is_some();
             return Ok(Verdict::applied());
         }
+        // A Work that someone deletes is an orphan for a moment, which must not settle a disagreement.
+        if self.progress.verdict.reason == SHARED_DIFFERS && claim.is_held_by_orphan() {
+            return Ok(self.progress.verdict.clone());
+        }
         if let Some((holder, _)) = other.as_ref().filter(|(_, wanted)| *wanted != self.hash) {
             (self.entry.applied, self.entry.previous) = (None, None);
             let message = format!("Bundle {holder} holds it, and ships another version");
-            return Ok(Verdict::new(State::Pending, "SharedDiffers", ApplyResult::Skipped, message));
+            return Ok(Verdict::new(State::Pending, SHARED_DIFFERS, ApplyResult::Skipped, message));
         }
         let holder = other.as_ref().map_or(pass.bundle, |(holder, _)| holder);
 
         let Some(current) = current else { return self.absent(holder).await };
-        self.memory.has_seen = true;
+
         let is_done_job = self.entry.finished.is_some() && self.entry.applied == Some(self.hash);
         if let Some(why) = current.terminating() {
             return Ok(if is_done_job { Verdict::applied() } else { Verdict::waiting(why) });
-        } else if marks.holder.is_none() && self.entry.uid.as_deref() != Some(current.uid()) {
+        } else if !self.is_delivered(&marks) && self.entry.uid.as_deref() != Some(current.uid()) {
             return self.take_over(&current, holder).await;
         }
         let adopted = marks.adopted || self.entry.adopted && self.entry.uid.as_deref() == Some(current.uid());
@@ -105,6 +111,13 @@ impl Visit<'_> {
         if other.is_some() { Ok(Verdict::applied()) } else { self.keep(&current, holder, adopted).await }
     }
 
+    /// Whether the marks make it the object of this Work or of one that it can share with or succeed. What a Bundle
+    /// that has gone has left behind is like anything else that was already there, unless it is just what we ship.
+    fn is_delivered(&self, marks: &Marks) -> bool {
+        let is_here = |holder| self.claim.is_some_and(|claim| claim.is_claimed_by(holder));
+        marks.applied == Some(self.hash) || marks.holder.as_ref().is_some_and(is_here)
+    }
+
     async fn absent(&mut self, holder: &BundleName) -> Result<Verdict, Failure> {
         let wanted = self.compose(None, holder, false).await?;
         if self.entry.applied != Some(self.hash) {
@@ -112,7 +125,7 @@ impl Visit<'_> {
             return Ok(self.stored(created, Some(Deed::Created)));
         }
         // To run a Job twice is worse than not to know how it ended.
-        if self.writer.id.is(JOB) && !self.memory.has_seen && !wanted["spec"]["ttlSecondsAfterFinished"].is_null() {
+        if self.writer.id.is(JOB) && !self.memory.is_cut_short && !wanted["spec"]["ttlSecondsAfterFinished"].is_null() {
             self.entry.finished.get_or_insert(Finish::Unseen);
         }
         if self.entry.finished.is_some() {
@@ -216,6 +229,8 @@ impl Visit<'_> {
             ));
         }
         self.writer.delete(over.uid(), over.version(), "Background").await?;
+        let api_version = &self.writer.tracker.resource().api_version;
+        pass.note(Deed::Replaced, id, api_version, Some(over.uid()), "deleted, to be created with its new manifest");
         (self.entry.applied, self.entry.finished, self.entry.previous) = (None, None, None);
         Err(Failure::stale())
     }
@@ -270,8 +285,12 @@ impl Visit<'_> {
     pub(super) fn stored(&mut self, current: Current, deed: Option<Deed>) -> Verdict {
         let Writer { pass, id, tracker, .. } = self.writer;
         self.own(&current, Marks::of(id, &current.object).adopted);
+        // A count that was kept for an autoscaler stays the autoscaler's, though we may now be its only owner.
+        if let Some(scaled) = &mut self.memory.scaled {
+            *scaled = current.object["spec"]["replicas"].as_i64().unwrap_or(*scaled);
+        }
         self.entry.stored = Some(drift::fingerprint(&current.object, &self.ignored()));
-        (self.memory.baseline, self.memory.has_seen) = (Some((self.hash, current.live.clone())), true);
+        (self.memory.baseline, self.memory.is_cut_short) = (Some((self.hash, current.live.clone())), false);
         if let Some(deed) = deed {
             let message = format!("applied {}", self.manifest.origin);
             pass.note(deed, id, &tracker.resource().api_version, Some(current.uid()), &message);

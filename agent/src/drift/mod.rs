@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 pub use self::contest::Contest;
 use crate::{
-    apply::{MANAGER, Progress, Verdict, marks},
+    apply::{AMENDER, MANAGER, Progress, Verdict, marks},
     record::Hash,
     redact::{HIDDEN, Redactor},
 };
@@ -140,13 +140,15 @@ impl Describer<'_> {
     }
 
     fn one(&self, difference: &Difference) -> Drift {
-        let show = |value: &Value| match self.hides_values {
-            true => HIDDEN.into(),
-            false => cut(self.redactor.scrub(value.to_string()), VALUE_BYTES),
-        };
         let owners =
             Manager::all(self.live).filter(|manager| difference.found.is_some() && manager.owns(&difference.path));
         let owner = owners.max_by_key(|manager| manager.time());
+        // Another Bundle's amendment may have copied a Secret that this Work knows nothing of.
+        let is_hidden = self.hides_values || owner.is_some_and(|owner| owner.name().starts_with(AMENDER));
+        let show = |value: &Value| match is_hidden {
+            true => HIDDEN.into(),
+            false => cut(self.redactor.scrub(value.to_string()), VALUE_BYTES),
+        };
         let drift = Drift {
             path: self.redactor.scrub(difference.pointer.clone()),
             wanted: difference.wanted.as_ref().map(show),

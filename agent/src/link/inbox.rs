@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, bail, ensure};
 use fairlead_proto::{Deploy, HubMessage, Transfer, hub_message::Body, order};
 use fairlead_shared::{
+    api::CONTENT_UNAVAILABLE,
     content::{Blob, Digest, LARGEST_BLOB},
     name::BundleName,
 };
@@ -77,7 +78,7 @@ impl Inbox<'_> {
 
     async fn receive(&mut self, bundle: &BundleName, deploy: Deploy) -> anyhow::Result<Option<Action>> {
         let digest: Digest = deploy.content.parse()?;
-        let refuse = |why: String| Ok(Some(Action::Refuse("ContentUnavailable", why)));
+        let refuse = |why: String| Ok(Some(Action::Refuse(CONTENT_UNAVAILABLE, why)));
         if let Some(transfer) = deploy.transfer {
             let frame = self.chunks(&transfer).await?;
             let base = self.holdings.get(bundle).filter(|_| transfer.base.is_some());

@@ -35,6 +35,7 @@ struct Users {
 #[derive(Default)]
 struct User {
     wish: Option<(Hash, Bell)>,
+    is_orphan: bool,
 }
 
 /// One Work's claim on one object. Dropping it gives the claim up.
@@ -63,14 +64,24 @@ impl Claim {
         self.object.turn.lock().await
     }
 
-    /// Says which manifest this Work wants the object to have. `None` if it does not insist on any.
-    pub fn wish(&self, wish: Option<(Hash, &Bell)>) {
+    /// Says which manifest this Work wants the object to have, if any. An orphan insists on none.
+    pub fn wish(&self, wish: Option<(Hash, &Bell)>, is_orphan: bool) {
         let mut users = self.object.users.lock();
         let Some(user) = users.wants.get_mut(&self.bundle) else { return };
-        let earlier = std::mem::replace(&mut user.wish, wish.map(|(hash, bell)| (hash, bell.clone())));
-        if earlier.map(|(hash, _)| hash) != wish.map(|(hash, _)| hash) {
+        let wish = wish.filter(|_| !is_orphan).map(|(hash, bell)| (hash, bell.clone()));
+        let said = |user: &User| (user.wish.as_ref().map(|(hash, _)| *hash), user.is_orphan);
+        if said(&std::mem::replace(user, User { wish, is_orphan })) != said(user) {
             users.ring_all_but(&self.bundle);
         }
+    }
+
+    pub fn is_held_by_orphan(&self) -> bool {
+        let users = self.object.users.lock();
+        users.holder.as_ref().and_then(|holder| users.wants.get(holder)).is_some_and(|holder| holder.is_orphan)
+    }
+
+    pub fn is_claimed_by(&self, bundle: &BundleName) -> bool {
+        self.object.users.lock().wants.contains_key(bundle)
     }
 
     /// The other Work that holds the object and still wants it, and the manifest that it wants. `marked` is the Work

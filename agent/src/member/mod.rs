@@ -7,6 +7,8 @@ mod events;
 mod rights;
 mod watches;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use fairlead_shared::kube::{Kube, Path};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -39,6 +41,8 @@ pub struct Member {
     pub events: Events,
     pub turns: Semaphore,
     pub metrics: Metrics,
+    /// The Lease has not been renewed in time, so another agent may be acting.
+    is_cut_off: AtomicBool,
     /// Cancelled before the Lease is given up.
     pub stop: CancellationToken,
 }
@@ -68,11 +72,21 @@ impl Member {
             claims: Claims::default(),
             events: Events::default(),
             turns: Semaphore::new(MEMBER_CONCURRENCY),
+            is_cut_off: AtomicBool::new(false),
             stop: CancellationToken::new(),
             kube,
             rights,
             metrics,
         }
+    }
+
+    pub fn set_cut_off(&self, is_cut_off: bool) {
+        self.is_cut_off.store(is_cut_off, Ordering::Relaxed);
+    }
+
+    /// Nothing may be written while this fails.
+    pub fn check_lease(&self) -> Result<(), &'static str> {
+        if self.is_cut_off.load(Ordering::Relaxed) { Err("the agent cannot renew its Lease") } else { Ok(()) }
     }
 
     pub async fn version(&self) -> Option<String> {

@@ -76,14 +76,14 @@ impl Rights {
 
 /// A Work's access to the API server for one pass.
 pub struct Actor<'a> {
-    own: &'a Kube,
+    member: &'a super::Member,
     account: Result<Option<ServiceAccountRef>, String>,
     kube: OnceCell<Result<Kube, Failure>>,
 }
 
 impl<'a> Actor<'a> {
     pub fn new(member: &'a super::Member, wanted: Option<&ServiceAccountRef>) -> Self {
-        Self { own: &member.kube, account: member.rights.account(wanted), kube: OnceCell::new() }
+        Self { member, account: member.rights.account(wanted), kube: OnceCell::new() }
     }
 
     pub fn is_agent(&self) -> bool {
@@ -93,15 +93,17 @@ impl<'a> Actor<'a> {
     /// The API server lets us act as an account that has been deleted, so its existence is checked here. A pass that
     /// makes no request does not pay for that.
     pub async fn kube(&self) -> Result<&Kube, Failure> {
+        self.member.check_lease().map_err(Failure::passing)?;
+        let own = &self.member.kube;
         let check = async || {
-            let Some(account) = self.account.clone().map_err(Failure::lasting)? else { return Ok(self.own.clone()) };
-            match self.own.get::<ServiceAccount>(&account.namespace, &account.name).await {
+            let Some(account) = self.account.clone().map_err(Failure::lasting)? else { return Ok(own.clone()) };
+            match own.get::<ServiceAccount>(&account.namespace, &account.name).await {
                 Ok(Some(_)) => {}
                 Ok(None) => return Err(Failure::passing(format!("serviceAccount {account} does not exist"))),
                 Err(error) => return Err(Failure::passing(format!("cannot read serviceAccount {account}: {error}"))),
             }
             let user = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
-            self.own.impersonating(&user).map_err(|_| Failure::lasting(format!("{account} is not an account's name")))
+            own.impersonating(&user).map_err(|_| Failure::lasting(format!("{account} is not an account's name")))
         };
         self.kube.get_or_init(check).await.as_ref().map_err(Clone::clone)
     }

@@ -18,7 +18,7 @@ use std::{
 use fairlead_shared::{
     api::{Leaving, Listing, Mode, OnRemove},
     content::Rendered,
-    object::ObjectId,
+    object::{ObjectId, SECRET},
 };
 use futures::{StreamExt, stream};
 use tokio::{sync::Notify, time::Instant};
@@ -98,12 +98,12 @@ impl Pruner {
         self.amendments.values_mut().for_each(|leaver| _ = leaver.bell.answer(&mut leaver.progress.due));
         self.find_owners(pass, estate, may_act).await;
         self.plan(pass, estate);
-        if !may_act
-            || !self.act(pass, estate, |_, leaver| leaver.fate.as_ref().is_some_and(|fate| *fate != Fate::Delete)).await
-        {
+        if !may_act {
             return;
         }
-        if !self.kept.is_empty() && estate.ledger.save().await.is_err() {
+        self.foresee(estate);
+        let stays = |_: &ObjectId, leaver: &Leaver| leaver.fate.as_ref().is_some_and(|fate| *fate != Fate::Delete);
+        if !self.act(pass, estate, stays).await || self.has_work(estate) && estate.ledger.save().await.is_err() {
             return;
         }
 
@@ -128,6 +128,27 @@ impl Pruner {
             };
             if !is_done {
                 return;
+            }
+        }
+    }
+
+    /// Puts into the record what has to be known if the plan is carried out only in part.
+    fn foresee(&self, estate: &mut Estate<'_>) {
+        let leaves_claim = |(id, leaver): &(&ObjectId, &Leaver)| match (&leaver.sight, &leaver.fate) {
+            (Sight::Present { found, .. }, Some(fate)) => plan::leaves_claim(id, found, fate),
+            _ => false,
+        };
+        let component = |(id, _): (&ObjectId, _)| estate.ledger.inventory[id].standing.component.clone();
+        let with_data: HashSet<_> = self.objects.iter().filter(leaves_claim).map(component).collect();
+        for (id, leaver) in &self.objects {
+            let mut entry = estate.ledger.inventory[id].clone();
+            entry.beside_data |= id.is(SECRET) && with_data.contains(&entry.standing.component);
+            if leaver.fate == Some(Fate::Delete) {
+                // If it is wanted again, its absence is then no drift, which a policy might only report.
+                (entry.applied, entry.previous, entry.finished) = (None, None, None);
+            }
+            if entry != estate.ledger.inventory[id] {
+                estate.ledger.edit().inventory.insert(id.clone(), entry);
             }
         }
     }

@@ -55,24 +55,28 @@ pub enum Fate {
 /// The fate of each. `wanted` has the UIDs of the objects that the Work still wants.
 pub fn plan(bundle: &BundleName, unwanted: &[Unwanted], wanted: &HashSet<&str>) -> Vec<Fate> {
     let mut fates: Vec<_> = unwanted.iter().map(|one| fate(bundle, one, wanted)).collect();
-    let leaves_claim = |(one, fate): &(&Unwanted, &Fate)| match (one.live, fate) {
-        (None, _) | (_, Fate::Forget) => false,
-        (Some(live), Fate::Delete) => live.makes_claims,
-        (Some(live), _) => one.id.is(CLAIM) || live.owns_claim || live.makes_claims,
-    };
+    let leaves = |(one, fate): &(&Unwanted, &Fate)| one.live.is_some_and(|live| leaves_claim(one.id, live, fate));
     let with_data: HashSet<_> =
-        unwanted.iter().zip(&fates).filter(leaves_claim).map(|(one, _)| &one.entry.standing.component).collect();
+        unwanted.iter().zip(&fates).filter(leaves).map(|(one, _)| &one.entry.standing.component).collect();
     for (one, fate) in unwanted.iter().zip(&mut fates) {
         // Data is of no use without the password that it was written under.
         if *fate == Fate::Delete
             && one.id.is(SECRET)
             && caution(one) > OnRemove::DeleteAll
-            && with_data.contains(&one.entry.standing.component)
+            && (one.entry.beside_data || with_data.contains(&one.entry.standing.component))
         {
             *fate = Fate::Keep("its component leaves a volume claim".into());
         }
     }
     fates
+}
+
+pub fn leaves_claim(id: &ObjectId, live: &Found, fate: &Fate) -> bool {
+    match fate {
+        Fate::Forget => false,
+        Fate::Delete => live.makes_claims,
+        Fate::Keep(_) | Fate::Bequeath { .. } => id.is(CLAIM) || live.owns_claim || live.makes_claims,
+    }
 }
 
 fn caution(one: &Unwanted) -> OnRemove {

@@ -92,6 +92,9 @@ pub struct Entry {
     /// The object was there before us.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
+    /// This Secret's component has left a volume claim, which may no longer be in the inventory to say so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub beside_data: bool,
     /// How the Job with the applied manifest ended. It is not run again, even once it has been deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished: Option<Finish>,
@@ -101,7 +104,7 @@ pub struct Entry {
 pub enum Finish {
     Succeeded,
     Failed(String),
-    /// Its TTL removed it while the agent was away.
+    /// Its TTL removed it while the agent was not watching.
     Unseen,
 }
 
@@ -120,7 +123,8 @@ pub struct Amended {
 
 impl Entry {
     pub fn new(standing: Standing) -> Self {
-        Self { standing, uid: None, applied: None, stored: None, previous: None, adopted: false, finished: None }
+        let (uid, applied, stored, previous, adopted, beside_data, finished) = Default::default();
+        Self { standing, uid, applied, stored, previous, adopted, beside_data, finished }
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Ledger {
     snapshot: Option<Blob>,
     is_stored: bool,
     is_changed: bool,
+    has_failed: bool,
 }
 
 impl Records {
@@ -55,6 +56,7 @@ impl Records {
             snapshot: None,
             is_stored: false,
             is_changed: false,
+            has_failed: false,
         }
     }
 
@@ -83,7 +85,7 @@ impl Records {
             Blob::unpack(field(secret, FRAME), snapshot.as_ref(), digest(secret, DIGEST).unwrap_or([0; 32].into()));
         let damaged = |error| StoreError::Damaged(place(&secret.metadata).1.into(), error);
         let record = blob.and_then(|blob| Record::decode(&blob)).map_err(damaged)?;
-        Ok(Ledger { record, records: self.clone(), snapshot, is_stored: true, is_changed: false })
+        Ok(Ledger { record, records: self.clone(), snapshot, is_stored: true, is_changed: false, has_failed: false })
     }
 
     /// Deletes the snapshots that a crash left behind.
@@ -115,9 +117,15 @@ impl Ledger {
     }
 
     pub async fn save(&mut self) -> Result<(), StoreError> {
-        if !self.is_changed {
-            return Ok(());
-        }
+        if self.is_changed { self.write().await.inspect_err(|_| self.has_failed = true) } else { Ok(()) }
+    }
+
+    /// Whether any save has failed since this was last asked.
+    pub fn take_failure(&mut self) -> bool {
+        std::mem::take(&mut self.has_failed)
+    }
+
+    async fn write(&mut self) -> Result<(), StoreError> {
         let Records { kube, namespace, store } = &self.records;
         let blob = self.record.encode();
         let (mut frame, mut snapshot) = (blob.pack(self.snapshot.as_ref()), self.snapshot.clone());

@@ -70,7 +70,7 @@ impl Worker {
                 stage.has_started |= is_clear;
                 let gate = if stage.has_started && may_start { Gate::Open } else { Gate::Closed };
                 stage.sync(pass, (rank, component), &mut self.ledger, &self.claims, gate).await;
-                is_clear &= stage.time(component, &mut self.ledger);
+                is_clear &= stage.time(pass, component, &mut self.ledger);
             }
             self.plan
                 .items_mut()
@@ -84,8 +84,14 @@ impl Worker {
             }
         }
         if !self.is_replanned {
+            // An orphan takes on nothing new, so it cannot know its revision to be complete.
+            is_clear &= !self.ledger.orphan || self.ledger.removing;
+            let held = self.claims.len();
             let mut estate = Estate { ledger: &mut self.ledger, claims: &mut self.claims, content: &self.plan.content };
             self.pruner.run(pass, &mut estate, is_clear).await;
+            if estate.claims.len() < held {
+                self.plan.items().for_each(Item::doubt_autoscaler);
+            }
             let is_pruning = is_clear && self.pruner.has_work(&estate);
             self.pruning_since = is_pruning.then(|| self.pruning_since.unwrap_or(pass.began));
         }
@@ -109,11 +115,11 @@ impl Worker {
         if ledger.removing || ledger.orphan {
             return;
         }
-        for (rank, component, item) in
-            self.plan.items_mut().filter(|(_, component, _)| component.policy.mode() != Mode::DryRun)
-        {
+        for (rank, component, item) in self.plan.items_mut() {
             let standing = standing(component, rank, &item.api_version);
-            if item.is_located() && ledger.inventory.get(&item.id).is_none_or(|entry| entry.standing != standing) {
+            // A DryRun enters nothing, but what it has from before must be known to be a DryRun's now.
+            let is_outdated = ledger.inventory.get(&item.id).map(|entry| entry.standing != standing);
+            if is_outdated.unwrap_or(component.policy.mode() != Mode::DryRun) && item.is_located() {
                 let entry = ledger.edit().inventory.entry(item.id.clone());
                 entry.or_insert_with(|| Entry::new(standing.clone())).standing = standing.clone();
                 item.bell.mark(Ring::Forced);
@@ -132,11 +138,10 @@ impl Worker {
         let mut wanted = HashSet::new();
         for (item, wish) in self.plan.wishes().filter(|_| !ledger.removing) {
             wanted.insert(&item.id);
-            let wish = wish.filter(|_| !ledger.orphan).map(|hash| (hash, &item.bell));
-            self.claims.get(&item.id).inspect(|claim| claim.wish(wish));
+            self.claims.get(&item.id).inspect(|claim| claim.wish(wish.map(|hash| (hash, &item.bell)), ledger.orphan));
         }
         let unwanted: BTreeSet<_> = ledger.inventory.keys().filter(|id| !wanted.contains(id)).cloned().collect();
-        unwanted.iter().for_each(|id| self.claims[id].wish(None));
+        unwanted.iter().for_each(|id| self.claims[id].wish(None, false));
         let amendments = self.plan.stages.iter().flat_map(|stage| &stage.amendments).filter(|_| !ledger.removing);
         let amended: HashSet<_> = amendments.map(|amending| &amending.id).collect();
         self.pruner.aim(
@@ -173,7 +178,15 @@ impl Worker {
     async fn save(&mut self) -> bool {
         let is_over =
             (self.ledger.removing || self.ledger.orphan) && self.ledger.is_empty() || self.ledger.content.is_none();
-        let saved = if is_over { self.ledger.erase().await.map_err(Into::into) } else { self.ledger.save().await };
+        let saved = match self.member.check_lease() {
+            Err(why) => Err(why.to_owned()),
+            Ok(()) if is_over => self.ledger.erase().await.map_err(|error| error.to_string()),
+            Ok(()) => self.ledger.save().await.map_err(|error| error.to_string()),
+        };
+        // Whatever stopped for a save that failed can go on now.
+        if saved.is_ok() && (self.ledger.take_failure() | self.unsaved.is_some()) {
+            self.woken.notify_one();
+        }
         if is_over && saved.is_ok() {
             self.plan = Plan::default();
         }
@@ -265,7 +278,7 @@ impl Stage {
     }
 
     /// Keeps the component's clock, and says whether it is ready.
-    fn time(&mut self, component: &Component, ledger: &mut Ledger) -> bool {
+    fn time(&mut self, pass: &Pass<'_>, component: &Component, ledger: &mut Ledger) -> bool {
         // Drift that is only reported holds nothing up, or one hand edit would stop every later revision.
         let is_ready = self.rows().all(|row| row.state() >= State::Drifted);
         let is_held_back = self.rows().any(|row| row.state() == State::Pending && !row.verdict.is_gated());
@@ -274,6 +287,16 @@ impl Stage {
         let is_overdue = self.unready_since.is_some_and(|since| since.elapsed() >= component.timeout.0);
         if is_overdue && !ledger.overdue.contains(&component.name) {
             ledger.edit().overdue.insert(component.name.clone());
+            for item in self.items.iter().filter(|item| item.row().state() == State::Progressing) {
+                let message = format!("not ready after {}: {}", component.timeout, item.row().trouble().2);
+                pass.note(
+                    Deed::Failed,
+                    &item.id,
+                    &item.api_version,
+                    ledger.inventory.get(&item.id).and_then(|it| it.uid.as_deref()),
+                    &message,
+                );
+            }
         } else if is_ready && ledger.overdue.contains(&component.name) {
             ledger.edit().overdue.remove(&component.name);
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use fairlead_shared::{
-    api::{ApplyResult, Mode},
+    api::{ApplyResult, Mode, OnRemove},
     content::{Blob, Component, Rendered},
     object::{CRD, ObjectId, SECRET},
 };
@@ -53,7 +53,7 @@ pub fn standing(component: &Component, rank: usize, api_version: &str) -> Standi
         api_version: api_version.into(),
         component: component.name.clone(),
         rank,
-        on_remove: component.policy.on_remove(),
+        on_remove: if component.policy.mode() == Mode::DryRun { OnRemove::Keep } else { component.policy.on_remove() },
     }
 }
 

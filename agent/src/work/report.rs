@@ -12,7 +12,10 @@ use fairlead_shared::{
 use tokio::time::Instant;
 
 use super::{plan::Stage, worker::Worker};
-use crate::{apply::Verdict, health::Health};
+use crate::{
+    apply::{Item, Verdict},
+    health::Health,
+};
 
 /// One object or amendment.
 #[derive(Clone, Copy)]
@@ -24,7 +27,7 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// The worse of how it was applied and how it is doing.
-    fn trouble(self) -> (State, &'static str, &'a str) {
+    pub fn trouble(self) -> (State, &'static str, &'a str) {
         let applied = (self.verdict.state, self.verdict.reason, self.verdict.message.as_str());
         self.health.trouble().filter(|health| health.0 < applied.0).unwrap_or(applied)
     }
@@ -52,10 +55,15 @@ impl<'a> Row<'a> {
     }
 }
 
+impl Item {
+    pub(super) fn row(&self) -> Row<'_> {
+        Row { id: &self.id, verdict: &self.progress.verdict, health: &self.health }
+    }
+}
+
 impl Stage {
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        let items =
-            self.items.iter().map(|item| Row { id: &item.id, verdict: &item.progress.verdict, health: &item.health });
+        let items = self.items.iter().map(Item::row);
         items.chain(self.amendments.iter().map(|amending| {
             let verdict = &amending.progress.verdict;
             Row {

@@ -105,3 +105,19 @@ async fn a_target_that_is_made_anew_is_amended_again_and_gets_its_own_values_bac
     scene.remove("app").await;
     assert_eq!(scene.live("configmaps/sources").await["data"]["key"], "second");
 }
+
+#[tokio::test]
+async fn two_bundles_that_amend_the_same_fields_leave_them_as_they_were() {
+    let scene = Scene::new("amend-twice").await;
+    scene.kubectl_apply(&config_map("sources", "theirs")).await;
+    let spec = amending(
+        json!({"target": target("v1", "ConfigMap", "sources"), "set": {"data": {"key": "ours", "added": "1"}}}),
+    );
+    for bundle in ["one", "two"] {
+        scene.ship_as(bundle, spec.clone(), "Ready").await;
+    }
+    scene.remove("one").await;
+    scene.until("two", EDGE, "it has put its value back", |status| status["repairs"] == 1).await;
+    scene.remove("two").await;
+    assert_eq!(scene.live("configmaps/sources").await["data"], json!({"key": "theirs"}));
+}

@@ -56,6 +56,8 @@ async fn a_failed_job_stops_what_follows_and_a_timeout_fails_until_it_recovers()
         &scene.ship(slow, "Failed/TimedOut").await["message"],
         "component db is not ready after 2s: Deployment timeouts/web: 0 of 1",
     );
+    let failures = async || scene.events().await.iter().filter(|event| event.starts_with("Failed")).count();
+    fairlead_e2e::eventually("each failure has an Event", || async { failures().await == 2 }).await;
     scene.without_agent(async {}).await;
     assert_eq!(scene.app_until("any answer", |status| status["state"] != "Offline").await["state"], "Failed");
     release_pods(&scene).await;

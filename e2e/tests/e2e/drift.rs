@@ -180,8 +180,8 @@ async fn an_autoscalers_count_never_dips_but_scaling_by_hand_is_drift() {
     assert!(counts.len() > 3 && counts.iter().all(|count| *count >= 3), "{counts:?}");
 
     // Once it has no autoscaler, the manifest's count holds again.
-    scene.ship(json!([without(deployment("v3"), "/spec/replicas")]), "Ready").await;
     scene.ship(json!([deployment("v4")]), "Ready").await;
+    scene.becomes(WEB, "/spec/replicas", 1).await;
     scene.stays(WEB, "/spec/replicas", 1).await;
 }
 

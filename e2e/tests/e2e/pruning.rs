@@ -223,3 +223,25 @@ async fn a_foreign_finalizer_is_named_and_holds_up_no_other_bundle() {
     scene.remove("app").await;
     eventually("its Work goes", || async { scene.work("app", EDGE).await.is_none() }).await;
 }
+
+#[tokio::test]
+async fn an_object_that_has_moved_into_a_dry_run_survives_the_removal() {
+    let scene = Scene::new("moved-dry").await;
+    scene.ship(json!([config_map("a", "1"), config_map("b", "1")]), "Ready").await;
+    let dry = json!({"name": "dry", "policy": {"mode": "DryRun"}, "resources": [config_map("b", "1")]});
+    scene.ship(json!({"components": [{"name": "main", "resources": [config_map("a", "1")]}, dry]}), "Ready").await;
+    scene.remove("app").await;
+    assert_eq!((scene.find("configmaps/a").await, scene.find("configmaps/b").await.is_some()), (None, true));
+}
+
+#[tokio::test]
+async fn what_is_wanted_again_while_it_is_being_pruned_comes_back_even_if_drift_is_only_reported() {
+    let scene = Scene::new("rolled-back").await;
+    let spec = |resources: Value| json!({"policy": {"mode": "ReportDrift"}, "resources": resources});
+    scene.ship(spec(json!([config_map("a", "1"), config_map("b", "1")])), "Ready").await;
+    scene.edit("configmaps/b", json!({"metadata": {"finalizers": ["example.com/wait"]}})).await;
+    scene.ship(spec(json!([config_map("a", "1")])), "Progressing/Pruning").await;
+    scene.ship(spec(json!([config_map("a", "1"), config_map("b", "1")])), "Progressing/Waiting").await;
+    scene.edit("configmaps/b", json!({"metadata": {"finalizers": null}})).await;
+    scene.app_reaches("Ready").await;
+}

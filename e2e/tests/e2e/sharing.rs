@@ -68,3 +68,24 @@ async fn a_user_that_differs_is_pending_and_an_upgrade_cannot_deadlock() {
     scene.remove("one").await;
     scene.becomes("configmaps/x", "/data/key", "2").await;
 }
+
+#[tokio::test]
+async fn deleting_the_holders_work_does_not_settle_a_disagreement() {
+    let scene = Scene::new("blip").await;
+    scene.ship_as("one", json!([config_map("a", "1")]), "Ready").await;
+    scene.ship_as("two", json!([config_map("a", "2")]), "Pending/SharedDiffers").await;
+    scene.hub.plane.kubectl(&["-n", "blip", "delete", "works", "-l", "fairlead.dev/bundle=one"]).await;
+    scene.stays("configmaps/a", "/data/key", "1").await;
+    scene.reaches("one", EDGE, "Ready").await;
+}
+
+#[tokio::test]
+async fn what_another_bundle_left_behind_is_not_overwritten() {
+    let scene = Scene::new("left-behind").await;
+    scene
+        .ship_as("one", json!({"policy": {"onRemove": "Keep"}, "resources": [secret("s", "precious")]}), "Ready")
+        .await;
+    scene.remove("one").await;
+    scene.ship_as("two", json!([secret("s", "another")]), "Failed/NotTakenOver").await;
+    scene.ship_as("one", json!([secret("s", "rotated")]), "Ready").await;
+}

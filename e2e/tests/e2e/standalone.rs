@@ -59,8 +59,8 @@ async fn a_hub_restored_from_an_old_backup_downgrades_and_prunes_nothing() {
     scene.ship_as("later", json!([config_map("c", "1"), config_map("d", "1")]), "Ready").await;
     let (uid, requests) = (scene.uid("configmaps/c").await, scene.settled().await);
 
-    // The second time without its Works, which the hub then writes afresh.
-    for has_works in [true, false] {
+    // The second time the hub has to write the Works afresh, and the third time the histories.
+    for lost in ["nothing", "Work", "ConfigMap"] {
         hub.process.kill();
         for bundle in items(&scene.get("bundles", "").await.unwrap()["items"]) {
             hub.plane
@@ -74,7 +74,7 @@ async fn a_hub_restored_from_an_old_backup_downgrades_and_prunes_nothing() {
         hub.plane.kubectl(&["-n", "restored", "delete", "--all", "secrets,configmaps,flb,flc,flw"]).await;
         hub.plane.kubectl(&["-n", "fairlead-system", "delete", "--all", "secrets"]).await;
         let mut backup = backup.clone();
-        backup["items"].as_array_mut().unwrap().retain(|object| has_works || object["kind"] != "Work");
+        backup["items"].as_array_mut().unwrap().retain(|object| object["kind"] != lost);
         hub.plane.kubectl_with(&["create", "-f", "-"], &backup.to_string()).await;
         hub.restart().await;
 

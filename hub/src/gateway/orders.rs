@@ -8,12 +8,7 @@ use bytes::Bytes;
 use fairlead_proto::{
     CHUNK_BYTES, Chunk, Deploy, Forget, Greeting, Order, Remove, Transfer, Welcome, hub_message::Body, order::Action,
 };
-use fairlead_shared::{
-    api::WorkSpec,
-    content::{Digest, StoreError},
-    name::BundleName,
-    retry::Retry,
-};
+use fairlead_shared::{api::WorkSpec, content::Digest, name::BundleName, retry::Retry};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Outbox, session::Session};
@@ -119,16 +114,8 @@ impl Sender<'_> {
         {
             return Some((difference, Some(base)));
         }
-        let error = match hub.contents.frame(&cluster.workspace, content, None).await {
-            Ok(whole) => return Some((whole, None)),
-            Err(error) => error,
-        };
-        tracing::warn!(%cluster, %bundle, %error, "cannot read content");
-        if !matches!(error, StoreError::Api(_)) {
-            hub.contents.note_lost(cluster.beside(bundle));
-            hub.index.bundle_queue.add(cluster.beside(bundle));
-        }
-        None
+        let whole = hub.contents.frame(&cluster.workspace, content, None).await;
+        Some((whole.inspect_err(|error| tracing::warn!(%cluster, %bundle, %error, "cannot read content")).ok()?, None))
     }
 
     async fn put(&self, body: Body) -> Result<(), Closed> {

@@ -5,10 +5,10 @@
 
 mod history;
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use fairlead_shared::{
-    api::{Bundle, BundleSpec},
+    api::{Bundle, BundleSpec, Work},
     content::{Blob, FormatError, Source, StoreError},
     json,
     kube::ApiError,
@@ -75,10 +75,21 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
             hub.contents.put(&key.workspace, content, like.map(|like| like.content)),
         )?;
         if unchanged.is_none_or(|latest| latest.content != content) {
-            let in_use = revisions_in_use(hub, key);
-            let number = latest.map(|latest| latest.number).max(in_use.last().copied()).unwrap_or(0).saturating_add(1);
+            let works = works_of(hub, key);
+            let newest = works.iter().map(|work| work.spec.revision).chain(latest.map(|latest| latest.number)).max();
+            // A history that was not restored with its Works must not make their old content a new revision.
+            let known = works
+                .iter()
+                .map(|work| &work.spec)
+                .filter(|work| latest.is_none() && work.content == content && work.removal.is_none());
+            let (number, created) = known
+                .map(|work| (work.revision, work.ordered_at.0))
+                .min()
+                .unwrap_or((newest.unwrap_or(0).saturating_add(1), Timestamp::now()));
+            let held = works.iter().filter_map(|work| work.status.as_ref()?.report.revision);
+            let in_use = works.iter().map(|work| work.spec.revision).chain(held).collect();
             let source = spec.source.map(|source| source.digest);
-            revised.push(Revision { number, created: Timestamp::now(), snapshot, source, content }, &in_use);
+            revised.push(Revision { number, created, snapshot, source, content }, &in_use);
             tracing::info!(bundle = %key, revision = number, "new revision");
         }
     }
@@ -105,13 +116,7 @@ async fn render(hub: &Hub, key: &BundleKey, spec: &BundleSpec) -> Result<Blob, R
     Ok(rendered?)
 }
 
-fn revisions_in_use(hub: &Hub, key: &BundleKey) -> BTreeSet<u32> {
+fn works_of(hub: &Hub, key: &BundleKey) -> Vec<Arc<Work>> {
     let fleet = hub.index.fleet();
-    let works = fleet.clusters_beside(key).into_iter().filter_map(|name| fleet.work(&key.beside(&name), &key.name));
-    let revisions =
-        works.map(|work| [Some(work.spec.revision), work.status.as_ref().and_then(|it| it.report.revision)]);
-    let (ordered, held): (BTreeSet<_>, BTreeSet<_>) = revisions.map(|[ordered, held]| (ordered, held)).unzip();
-    // An agent's word keeps a revision, but must not choose the next one's number.
-    let newest = ordered.last().copied().flatten();
-    ordered.into_iter().chain(held).filter(|revision| *revision <= newest).flatten().collect()
+    fleet.clusters_beside(key).iter().filter_map(|name| fleet.work(&key.beside(name), &key.name)).collect()
 }

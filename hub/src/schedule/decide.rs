@@ -30,7 +30,15 @@ impl Aim<'_> {
         now: Timestamp,
     ) -> Option<WorkSpec> {
         if !self.wants(cluster, labels) {
-            return removal(work?, Removal::NoLongerTargeted, now);
+            // An agent may be holding an older order, from a hub that was restored. A new revision is the way forward.
+            let work = work.filter(|work| {
+                work.removal.is_none() || work.ordered_at.0.as_microsecond() < self.revision.created.as_microsecond()
+            })?;
+            return Some(removal(
+                work,
+                work.removal.unwrap_or(Removal::NoLongerTargeted),
+                now.max(self.revision.created),
+            ));
         }
         let Revision { number, content, created, .. } = *self.revision;
         if work.is_some_and(|work| work.removal.is_none() && work.revision == number && work.content == content) {
@@ -49,9 +57,8 @@ impl Aim<'_> {
     }
 }
 
-/// The order to remove a Work's objects, unless it has one.
-pub fn removal(work: &WorkSpec, why: Removal, now: Timestamp) -> Option<WorkSpec> {
-    work.removal.is_none().then(|| WorkSpec { ordered_at: after(Some(work), now), removal: Some(why), ..work.clone() })
+pub fn removal(work: &WorkSpec, why: Removal, now: Timestamp) -> WorkSpec {
+    WorkSpec { ordered_at: after(Some(work), now), removal: Some(why), ..work.clone() }
 }
 
 /// `time`, or just after the Work's last order if that is later: a Work's orders never go back, though clocks may.

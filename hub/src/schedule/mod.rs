@@ -15,7 +15,8 @@ use std::{
 
 use fairlead_shared::{
     api::{
-        BUNDLE_LABEL, Bundle, CLUSTER_LABEL, Conditions, Placement, REMOVING_LABEL, SHARD_LABEL, State, Work, WorkSpec,
+        BUNDLE_LABEL, Bundle, CLUSTER_LABEL, CONTENT_UNAVAILABLE, Conditions, Placement, REMOVING_LABEL, SHARD_LABEL,
+        State, Work, WorkSpec,
     },
     kube::{ApiError, labelled},
     name::ClusterName,
@@ -38,6 +39,8 @@ use crate::{
 /// The least time between two writes of one Bundle's status, while clusters are progressing and once they are not.
 const STATUS_GAP: (Duration, Duration) = (Duration::from_secs(1), Duration::from_millis(50));
 
+const RECHECK_AFTER: Duration = Duration::from_secs(3);
+
 struct Scheduler {
     hub: Arc<Hub>,
     /// Bounds the writes of all Bundles together.
@@ -54,6 +57,8 @@ struct Progress {
     /// Why the present spec is not the latest revision.
     failure: Option<String>,
     retry: Retry,
+    /// When to see whether the content is still stored, since an agent has said that it could not get it.
+    recheck: Option<Instant>,
     tally: Tally,
     /// When the status was last written, or when this generation was first seen.
     quiet_since: Instant,
@@ -86,6 +91,7 @@ impl Scheduler {
             history: None,
             revised: None,
             failure: None,
+            recheck: None,
             retry: Retry::between(Duration::from_millis(200), Duration::from_secs(30)),
             tally: Tally::default(),
             quiet_since: Instant::now(),
@@ -97,7 +103,7 @@ impl Scheduler {
 
     async fn advance(&self, key: &BundleKey, bundle: &Bundle, progress: &mut Progress) -> Result<(), ApiError> {
         let hub = &*self.hub;
-        let is_lost = hub.contents.take_lost(key);
+        let is_lost = progress.recheck.take_if(|due| *due <= Instant::now()).is_some();
         let (guarded, ()) = tokio::join!(withdraw::guard(hub, key, bundle), async {
             if is_lost || progress.revised != bundle.metadata.generation {
                 self.revise(key, bundle, progress).await;
@@ -107,6 +113,9 @@ impl Scheduler {
         let placed = self.place(key, bundle, progress).await;
         self.report(key, bundle, progress).await?;
         placed?;
+        if let Some(due) = progress.recheck {
+            hub.index.bundle_queue.add_after(key.clone(), due - Instant::now());
+        }
         if progress.revised != bundle.metadata.generation {
             hub.index.bundle_queue.add_after(key.clone(), progress.retry.next_wait());
         }
@@ -160,6 +169,9 @@ impl Scheduler {
                 result = Err(error);
                 Some(Placement { state: State::Progressing, cluster: cluster.clone(), reason, message })
             });
+            if placement.as_ref().is_some_and(|placement| placement.reason == CONTENT_UNAVAILABLE) {
+                progress.recheck.get_or_insert(Instant::now() + RECHECK_AFTER);
+            }
             progress.tally.set(&cluster, placement);
         }
         result

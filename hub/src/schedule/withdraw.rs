@@ -40,11 +40,12 @@ pub async fn withdraw(scheduler: &Scheduler, key: &BundleKey, bundle: &Bundle) -
     } else {
         let works: Vec<Work> = hub.kube.list(&Work::of_bundle(&key.workspace, &key.name)).await?;
         tracing::info!(bundle = %key, clusters = works.len(), "deleted, so ordering its removal");
-        let orders = stream::iter(works).map(async |work| {
-            match decide::removal(&work.spec, Removal::BundleDeleted, Timestamp::now()) {
-                Some(order) => scheduler.store(key, Some(&work), order).await,
-                None => Ok(()),
-            }
+        let unordered: Vec<_> =
+            works.into_iter().filter(|work| work.spec.removal != Some(Removal::BundleDeleted)).collect();
+        let orders = stream::iter(unordered).map(async |work| {
+            scheduler
+                .store(key, Some(&work), decide::removal(&work.spec, Removal::BundleDeleted, Timestamp::now()))
+                .await
         });
         orders.buffer_unordered(hub.workers).boxed().try_collect::<()>().await?;
         hub.kube.delete(&ConfigMap::collection(&key.workspace).join(&History::name(key)), &json!({})).await?;

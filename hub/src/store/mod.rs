@@ -4,7 +4,7 @@
 mod collect;
 mod recent;
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use fairlead_shared::{
@@ -12,33 +12,21 @@ use fairlead_shared::{
     kube::Kube,
     name::Workspace,
 };
-use parking_lot::Mutex;
 
 pub use self::collect::collect;
 use self::recent::Recent;
-use crate::index::BundleKey;
 
 pub struct Contents {
     kube: Kube,
     blobs: Recent<(Workspace, Digest), Stored>,
     /// By content, and the base that it was packed against.
     frames: Recent<(Workspace, Digest, Option<Digest>), Bytes>,
-    /// Bundles whose content an agent needed and the store did not have.
-    lost: Mutex<HashSet<BundleKey>>,
 }
 
 impl Contents {
     pub fn new(kube: Kube) -> Self {
         let (blobs, frames) = (Recent::new(|stored: &Stored| stored.blob.bytes().len()), Recent::new(Bytes::len));
-        Self { kube, blobs, frames, lost: Mutex::default() }
-    }
-
-    pub fn note_lost(&self, bundle: BundleKey) {
-        self.lost.lock().insert(bundle);
-    }
-
-    pub fn take_lost(&self, bundle: &BundleKey) -> bool {
-        self.lost.lock().remove(bundle)
+        Self { kube, blobs, frames }
     }
 
     pub async fn run(&self) {

@@ -161,6 +161,9 @@ impl std::fmt::Display for Drift {
     }
 }
 
+/// The reason with which an agent refuses an order whose content it could not get.
+pub const CONTENT_UNAVAILABLE: &str = "ContentUnavailable";
+
 pub const MESSAGE_BYTES: usize = 512;
 pub const VALUE_BYTES: usize = 120;
 const NAME_BYTES: usize = 253;
