@@ -1,6 +1,7 @@
 //! Every request to a Kubernetes API server goes through here, so that each has a deadline, escapes the names in its
 //! path, waits out a 429 and is counted.
 
+mod connect;
 mod error;
 mod path;
 mod typed;
@@ -48,11 +49,9 @@ struct RequestLabels {
 
 impl Kube {
     /// `program` becomes the user agent, and so the field manager of every write that names no other.
-    pub fn new(mut config: kube::Config, program: &'static str) -> Result<Self, kube::Error> {
-        // The library would retry a 503 for minutes, and hide its cause behind our deadline.
-        config.default_retry = false;
+    pub fn new(config: kube::Config, program: &'static str) -> Result<Self, kube::Error> {
         let agent = HeaderValue::from_static(program);
-        Ok(Self { client: config.try_into()?, agent, impersonated: None, requests: Family::default() })
+        Ok(Self { client: connect::client(config)?, agent, impersonated: None, requests: Family::default() })
     }
 
     /// Connects by `KUBECONFIG`, or else as the pod's own account.
