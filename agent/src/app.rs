@@ -17,7 +17,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
     link::{Identity, Link},
-    member::{AccountPattern, Member, Metrics, Rights, parse_account},
+    member::{AccountPattern, Member, Metrics, Rights, follow_platform, parse_account},
     record::Records,
     work::Works,
 };
@@ -86,11 +86,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let records = Records::new(kube.clone(), namespace);
         let stored = patiently("load its records", async || records.load().await).await;
         let works = Works::start(member.clone(), records, stored);
-        works.set_member(member.version().await, None);
+
         tokio::select! {
-            refused = link.run(&member, &works) => refused,
-            taken = keep_lease(&mut lease, &member, &works) => taken,
-        }
+                    refused = link.run(&member, &works) => refused,
+                    () = follow_platform(&kube, |platform| works.set_platform(platform)) => Ok(()),
+        taken = keep_lease(&mut lease, &member, &works) => taken,
+                }
     };
     let result = tokio::select! {
         result = serve => result,
@@ -119,12 +120,12 @@ async fn keep_lease(lease: &mut Claimant, member: &Member, works: &Works) -> any
     while let Loss::CutOff(error) = lease.hold().await {
         tracing::warn!(%error, "cannot renew the lease");
         member.set_cut_off(true);
-        works.set_member(None, Some(error.to_string()));
+        works.set_unreachable(Some(error.to_string()));
         if !patiently("renew its lease", async || lease.attempt().await).await {
             break;
         }
         member.set_cut_off(false);
-        works.set_member(member.version().await, None);
+        works.set_unreachable(None);
     }
     bail!("another agent has taken over this cluster's lease")
 }

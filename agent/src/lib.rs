@@ -12,7 +12,7 @@ pub mod link;
 mod member;
 mod prune;
 mod record;
-mod redact;
+mod release;
 mod work;
 
 pub use app::{Options, run};

@@ -7,6 +7,7 @@
 //! the failure instead.
 
 mod background;
+mod charts;
 mod control_plane;
 mod fleet;
 mod node;
@@ -17,6 +18,7 @@ mod programs;
 mod relay;
 mod run;
 
+pub use charts::ChartServer;
 pub use control_plane::{ControlPlane, Request, shared_member};
 pub use fleet::{Agent, Caller, Hub, Workspace, shared_hub};
 pub use node::{NODE_NAME, RELEASE_ANNOTATION};

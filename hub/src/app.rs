@@ -25,6 +25,7 @@ use crate::{
     index::Index,
     metrics::Metrics,
     replicas::Replicas,
+    revision::Pool,
     schedule, status,
     store::{self, Contents},
 };
@@ -65,11 +66,14 @@ pub struct Hub {
     pub kube: Kube,
     pub index: Index,
     pub contents: Contents,
+    pub pool: Pool,
     pub sessions: Sessions,
     pub replicas: Replicas,
     pub metrics: Metrics,
     pub shard: Option<ShardName>,
     pub workers: usize,
+    /// Bounds the writes of orders, of all Bundles together.
+    pub orders: tokio::sync::Semaphore,
     leading: AtomicBool,
 }
 
@@ -93,11 +97,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let hub = Arc::new(Hub {
         index: Index::default(),
         contents: Contents::new(kube.clone()),
+        pool: Pool::default(),
         sessions: Sessions::default(),
         replicas: Replicas::new(namespace),
         metrics,
         shard: options.shard,
         workers: options.workers.get(),
+        orders: tokio::sync::Semaphore::new(options.workers.get()),
         leading: AtomicBool::new(false),
         kube: kube.clone(),
     });

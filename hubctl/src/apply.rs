@@ -1,19 +1,24 @@
 //! `hubctl apply`: a directory becomes a Bundle.
 //!
-//! It is rendered here first, so a mistake is reported at once and nothing is stored.
+//! Plain manifests are rendered here first, so a mistake is reported at once and nothing is stored.
 
 use std::{ops::ControlFlow, path::PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use fairlead_render::directory::{self, Directory};
+use fairlead_render::{
+    Facts, Inputs, Recipe,
+    directory::{self, Directory},
+};
 use fairlead_shared::{
-    api::{Bundle, BundleSpec, BundleStatus, Period, ROLLED_OUT, Selector, SourceRef, Target, condition},
+    api::{Bundle, BundleSpec, BundleStatus, Labels, Period, ROLLED_OUT, Selector, SourceRef, Target, condition},
     content::{Keeper, Source, Store},
     json,
     kube::{JSON_PATCH, Typed, labelled, watch::Event},
     name::{BundleName, ClusterName},
     text::count,
 };
+
+use kube::ResourceExt;
 
 use crate::{
     connect::{self, Hub, explain},
@@ -45,10 +50,10 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, connect: &connect::Options) -> anyhow::Result<()> {
-    let Directory { name, mut spec, source } = directory::read(&options.path)?;
-    let name =
-        options.name.map_or_else(|| name.parse(), Ok).map_err(|error| anyhow!("{error}. Give another with --name"))?;
-    let objects = fairlead_render::render(&spec, &source)?.manifests().count();
+    let Directory { name, labels, mut spec, source } = directory::read(&options.path, options.name.as_deref())?;
+    let name: BundleName = name.parse().map_err(|error| anyhow!("{error}. Give another with --name"))?;
+    let inputs = Inputs { source, ..Inputs::default() };
+    let objects = preview(&spec, &inputs)?.map(|objects| format!(": {}", count(objects, "object"))).unwrap_or_default();
 
     let hub = connect.open().await?;
     let existing: Option<Bundle> = hub.kube.get(&hub.workspace, &name).await?;
@@ -64,11 +69,21 @@ pub async fn run(options: Options, connect: &connect::Options) -> anyhow::Result
         [by_label.chain(by_name).collect(), spec.targets, earlier].into_iter().find(|targets| !targets.is_empty());
     spec.targets =
         targets.context("say where to deliver it: with --to env=prod, or with `targets` in fairlead.yaml")?;
-    spec.source = upload(&hub, &source, existing.as_ref()).await?;
+    spec.source = upload(&hub, &inputs.source, existing.as_ref()).await?;
 
-    let (bundle, verb) = store(&hub, &name, spec, existing).await?;
-    output::say(&format!("Bundle {name} {verb}: {}", count(objects, "object")))?;
+    let (bundle, verb) = store(&hub, &name, labels, spec, existing).await?;
+    output::say(&format!("Bundle {name} {verb}{objects}"))?;
     if options.wait { wait(&hub, &name, &bundle, options.timeout).await } else { Ok(()) }
+}
+
+/// Counts the objects, unless that takes a cluster or a program that only the hub need have.
+fn preview(spec: &BundleSpec, inputs: &Inputs) -> anyhow::Result<Option<usize>> {
+    fairlead_render::check(spec)?;
+    let recipe = (!fairlead_render::varies(spec)).then(|| Recipe::new(spec, &Facts::default())).transpose()?;
+    let rendered = recipe
+        .filter(|recipe| !recipe.needs_program())
+        .map(|recipe| fairlead_render::render(inputs, &recipe, None, None));
+    Ok(rendered.transpose()?.map(|rendered| rendered.manifests().count()))
 }
 
 async fn upload(hub: &Hub, source: &Source, existing: Option<&Bundle>) -> anyhow::Result<Option<SourceRef>> {
@@ -89,9 +104,14 @@ async fn upload(hub: &Hub, source: &Source, existing: Option<&Bundle>) -> anyhow
 async fn store(
     hub: &Hub,
     name: &BundleName,
+    labels: Labels,
     spec: BundleSpec,
     existing: Option<Bundle>,
 ) -> anyhow::Result<(Bundle, &'static str)> {
+    let is_labelled = |bundle: &Bundle| labels.iter().all(|(key, value)| bundle.labels().get(key) == Some(value));
+    if existing.as_ref().is_some_and(|existing| !is_labelled(existing)) {
+        hub.kube.merge::<Bundle>(&hub.workspace, name, &serde_json::json!({"metadata": {"labels": labels}})).await?;
+    }
     match existing {
         Some(existing) if existing.spec == spec => Ok((existing, "unchanged")),
         Some(existing) => {
@@ -100,7 +120,11 @@ async fn store(
             Ok((json::parse(&hub.kube.patch(&path, JSON_PATCH, &patch).await.map_err(explain)?)?, "updated"))
         }
         None => {
-            let bundle = Bundle { metadata: labelled(&hub.workspace, name, []), spec, status: None };
+            let bundle = Bundle {
+                metadata: labelled(&hub.workspace, name, labels.iter().map(|(key, value)| (&**key, &**value))),
+                spec,
+                status: None,
+            };
             // CRDs that are older than this program would otherwise drop a policy that they do not know.
             let path = Bundle::collection(&hub.workspace).query("fieldValidation", "Strict");
             Ok((json::parse(&hub.kube.post(&path, &bundle).await.map_err(explain)?)?, "created"))

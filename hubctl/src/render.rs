@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
-use fairlead_render::directory;
-use fairlead_shared::api::{Labels, Target};
+use fairlead_render::{
+    Credentials, Facts, Inputs, Recipe, Wants,
+    directory::{self, Directory},
+};
+use fairlead_shared::api::Target;
 
 use crate::{labels, output};
 
@@ -15,17 +18,45 @@ pub struct Options {
     /// A label of the cluster to render for
     #[arg(long, value_name = "KEY=VALUE", value_parser = labels::label, value_delimiter = ',')]
     label: Vec<(String, String)>,
+    /// The name of the cluster to render for
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// The Bundle's name, which a chart's release takes [default: the directory's or file's]
+    #[arg(long)]
+    name: Option<String>,
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
-    let directory = directory::read(&options.path)?;
-    let rendered = fairlead_render::render(&directory.spec, &directory.source)?;
-    let (labels, targets): (Labels, _) = (options.label.iter().cloned().collect(), &directory.spec.targets);
-    // Nothing says what the cluster is called, so it may be any that a target names.
-    let may_match = |target: &Target| target.matches(target.cluster_name.as_deref().unwrap_or_default(), &labels);
-    if !labels.is_empty() && !targets.is_empty() && !targets.iter().any(may_match) {
-        output::tell("a cluster with these labels matches none of the targets, and gets nothing");
+    let Directory { spec, source, .. } = directory::read(&options.path, options.name.as_deref())?;
+    fairlead_render::check(&spec)?;
+    let facts = Facts {
+        name: options.cluster_name.clone().unwrap_or_default(),
+        labels: options.label.iter().cloned().collect(),
+        ..Facts::default()
+    };
+    // Unless it is said what the cluster is called, it may be any that a target names.
+    let may_match = |target: &Target| {
+        target.matches(
+            options.cluster_name.as_deref().or(target.cluster_name.as_deref()).unwrap_or_default(),
+            &facts.labels,
+        )
+    };
+    let is_no_target = !facts.labels.is_empty() && !spec.targets.is_empty() && !spec.targets.iter().any(may_match);
+    if is_no_target || fairlead_render::is_skipped(&spec, &facts.name, &facts.labels) {
+        output::tell("such a cluster is no target, and gets nothing");
         return Ok(());
     }
-    output::documents(rendered.manifests().map(|manifest| (Some(manifest.origin.to_string()), manifest.object())))
+
+    let (wants, recipe) = (Wants::of(&spec), Recipe::new(&spec, &facts)?);
+    let mut inputs = Inputs { source, ..Inputs::default() };
+    for (key, (field, helm)) in wants.charts {
+        if !helm.values_from.is_empty() {
+            output::tell(&format!("{field}.valuesFrom is left out, since it is read from a cluster"));
+        }
+        inputs.charts.insert(key, fairlead_render::fetch(&field, &helm, &inputs.source, &Credentials::default())?);
+    }
+    let rendered = fairlead_render::render(&inputs, &recipe, None, None)?;
+    let components = rendered.components.iter();
+    let manifests = components.flat_map(|it| it.manifests.iter().chain(it.hooks().iter().map(|hook| &hook.manifest)));
+    output::documents(manifests.map(|manifest| (Some(manifest.origin.to_string()), manifest.object())))
 }

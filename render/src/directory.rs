@@ -1,108 +1,186 @@
-//! A file or directory on disk as a Bundle: its `fairlead.yaml` is the spec, and its manifests are the source.
+//! A file or directory on disk as a Bundle. Its `fairlead.yaml` or `fleet.yaml` is the spec. With neither, or with no
+//! components in it, the files say what they are: a chart, a kustomization, both, or plain manifests.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
 
 use fairlead_shared::{
-    api::BundleSpec,
+    api::{BundleSpec, ComponentSpec, Helm, Labels, SourceRef},
     content::{Origin, Source},
 };
 use walkdir::WalkDir;
 
-use crate::{Fault, error::too_large, plain, yaml};
+use crate::{Fault, error::too_large, fleet, kustomize, plain, recipe::ONLY_COMPONENT, tree, yaml};
 
-const CONFIGS: [&str; 2] = ["fairlead.yaml", "fairlead.yml"];
+const CONFIGS: [&str; 4] = ["fairlead.yaml", "fairlead.yml", fleet::CONFIGS[0], fleet::CONFIGS[1]];
 
 #[derive(Debug)]
 pub struct Directory {
-    /// The directory's name, or the file's without its extension.
     pub name: String,
+    pub labels: Labels,
     pub spec: BundleSpec,
+    /// Only the files that a render could read. No other needs to leave the user's machine.
     pub source: Source,
 }
 
-pub fn read(path: &Path) -> Result<Directory, Fault> {
+/// Without a `name`, the Bundle has the directory's, or the file's less its extension.
+pub fn read(path: &Path, name: Option<&str>) -> Result<Directory, Fault> {
     let unreadable = |error: std::io::Error| Fault::at(path.display().to_string(), error);
     // A link keeps the name that the user knows it by; `.` and `..` have only their real ones.
     let real = path.canonicalize().map_err(unreadable)?;
     let named = if path.file_name().is_some() { path } else { &real };
     let file_name = named.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    if real.is_dir() {
-        let mut source = read_tree(&real)?;
-        Ok(Directory { name: file_name, spec: take_config(&mut source)?, source })
+    let mut directory = if real.is_dir() {
+        read_tree(&real, name, &file_name)?
     } else if CONFIGS.contains(&file_name.as_str()) {
-        read(&path.with_file_name("."))
-    } else if plain::is_input(&file_name) {
-        too_large(Origin::at(&file_name), "the files", real.metadata().map_err(unreadable)?.len() as usize)?;
-        let name = named.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let files = [(file_name, fs::read(&real).map_err(unreadable)?.into())].into();
-        Ok(Directory { name, spec: BundleSpec::default(), source: Source { files } })
+        return read(&path.with_file_name("."), name);
+    } else if plain::is_manifest(&file_name) {
+        let name =
+            name.map_or_else(|| named.file_stem().unwrap_or_default().to_string_lossy().into_owned(), Into::into);
+        Directory {
+            name,
+            labels: Labels::new(),
+            spec: BundleSpec::default(),
+            source: load(&real, [(&file_name, &real)].into_iter())?,
+        }
     } else {
-        Err(Fault::at(path.display().to_string(), "give a directory, or a .yaml, .yml or .json file"))
+        return Err(Fault::at(path.display().to_string(), "give a directory, or a .yaml, .yml or .json file"));
+    };
+    directory.spec.source =
+        (!directory.source.files.is_empty()).then(|| SourceRef { digest: directory.source.encode().digest() });
+    Ok(directory)
+}
+
+fn read_tree(root: &Path, name: Option<&str>, default_name: &str) -> Result<Directory, Fault> {
+    let files = list(root)?;
+    let is_hidden = |file: &str| tree::name(file).starts_with('.');
+    let says_what_it_is = |file: &str| [fleet::ignore::FILE, kustomize::FILES[2]].contains(&tree::name(file));
+    let mut source = load(root, files.iter().filter(|(file, _)| plain::is_manifest(file) || says_what_it_is(file)))?;
+    let config = take_config(&mut source)?;
+    let is_fleet = config.as_ref().is_some_and(|(file, _)| fleet::CONFIGS.contains(&file.as_str()));
+    let mut directory = Directory {
+        name: name.unwrap_or(default_name).into(),
+        labels: Labels::new(),
+        spec: BundleSpec::default(),
+        source,
+    };
+    match &config {
+        Some((file, bytes)) if is_fleet => {
+            let translation = fleet::translate(file, bytes, &directory.name, &directory.source)?;
+            directory.name = translation.name.filter(|_| name.is_none()).unwrap_or(directory.name);
+            (directory.labels, directory.spec) = (translation.labels, translation.spec);
+        }
+        Some((file, bytes)) => directory.spec = yaml::read_config(file, bytes)?,
+        None => {}
+    }
+    if let Some((file, _)) = config.as_ref().filter(|_| directory.spec.source.is_some()) {
+        return Err(Fault::at(file, "`source` is set from the directory's files: leave it out"));
+    }
+    recognise(&mut directory);
+
+    // A chart or a kustomization may read a file of any kind, but a hidden one only if it names it.
+    let spec = serde_json::json!([directory.spec.components, directory.spec.overrides]).to_string();
+    if spec.contains("\"helm\":") || spec.contains("\"kustomize\":") {
+        let kustomizations =
+            directory.source.files.iter().filter(|(file, _)| kustomize::FILES.contains(&tree::name(file)));
+        let named: String =
+            kustomizations.map(|(_, bytes)| String::from_utf8_lossy(bytes)).chain([".helmignore".into()]).collect();
+        let is_new = |file: &str| !plain::is_manifest(file) && (!is_hidden(file) || named.contains(tree::name(file)));
+        directory.source.files.extend(load(root, files.iter().filter(|(file, _)| is_new(file)))?.files);
+        too_large(
+            Origin::at(root.display().to_string()),
+            "the files",
+            directory.source.files.values().map(|it| it.len()).sum(),
+        )?;
+    }
+    fleet::ignore::apply(&mut directory.source)?;
+    drop_nested(&mut directory.source, is_fleet)?;
+    Ok(directory)
+}
+
+fn recognise(Directory { name, spec, source, .. }: &mut Directory) {
+    let is_chart = source.files.contains_key("Chart.yaml");
+    let is_kustomized = kustomize::FILES.iter().any(|file| source.files.contains_key(*file));
+    if spec.components.is_empty() && (is_chart || is_kustomized) {
+        spec.components.push(ComponentSpec {
+            helm: is_chart.then(|| Helm { release_name: Some(name.clone()), ..Helm::default() }),
+            kustomize: is_kustomized.then(Default::default),
+            resources: std::mem::take(&mut spec.resources),
+            ..ComponentSpec::named(ONLY_COMPONENT.parse().expect("a valid name"))
+        });
     }
 }
 
-fn read_tree(root: &Path) -> Result<Source, Fault> {
+/// Every file that is not in a hidden directory, by its path from `root`.
+fn list(root: &Path) -> Result<BTreeMap<String, PathBuf>, Fault> {
     let relative = |path: &Path| {
         let parts = path.strip_prefix(root).unwrap_or(path).iter().map(|part| part.to_string_lossy());
         parts.collect::<Vec<_>>().join("/")
     };
-    let visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
-    let mut files: Vec<(String, PathBuf)> = Vec::new();
-    let mut bytes = 0;
-    for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(visible) {
-        let entry = match entry {
-            Ok(entry) => entry,
+    let is_hidden =
+        |entry: &walkdir::DirEntry| entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.');
+    let mut files = BTreeMap::new();
+    for entry in
+        WalkDir::new(root).follow_links(true).into_iter().filter_entry(|it| !(is_hidden(it) && it.file_type().is_dir()))
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => _ = files.insert(relative(entry.path()), entry.into_path()),
+            Ok(entry) if entry.path_is_symlink() => _ = inside(root, &relative(entry.path()), entry.path())?,
+            Ok(_) => {}
             Err(error) => {
+                // An editor's lock file is a hidden link to nowhere.
                 let file = error.path().map(relative).unwrap_or_default();
-                // An editor's lock file is a hidden link to nowhere, and fails before it can be passed over.
-                if file.rsplit('/').next().is_some_and(|name| name.starts_with('.')) {
-                    continue;
+                if !tree::name(&file).starts_with('.') {
+                    return Err(Fault::at(
+                        file,
+                        error.io_error().map_or("this link is a loop".into(), ToString::to_string),
+                    ));
                 }
-                return Err(Fault::at(
-                    file,
-                    error.io_error().map_or("this link is a loop".into(), ToString::to_string),
-                ));
             }
-        };
-        let file = relative(entry.path());
-        let is_input = entry.file_type().is_file() && plain::is_input(&file);
-        if entry.path_is_symlink() && (is_input || entry.file_type().is_dir()) {
-            let target = entry.path().canonicalize().map_err(|error| Fault::at(&file, error))?;
-            if !target.starts_with(root) {
-                return Err(Fault::at(file, "this link leads out of the Bundle's directory"));
-            }
-        }
-        if is_input {
-            bytes += entry.metadata().map_err(|error| Fault::at(&file, error))?.len() as usize;
-            files.push((file, entry.into_path()));
         }
     }
-    too_large(Origin::at(root.display().to_string()), "the files", bytes)?;
-    let read = |(file, path): (String, PathBuf)| match fs::read(path) {
-        Ok(bytes) => Ok((file, bytes.into())),
-        Err(error) => Err(Fault::at(file, error)),
-    };
-    Ok(Source { files: files.into_iter().map(read).collect::<Result<_, _>>()? })
+    Ok(files)
 }
 
-fn take_config(source: &mut Source) -> Result<BundleSpec, Fault> {
-    let mut configs = CONFIGS.iter().filter_map(|name| source.files.remove_entry(*name));
-    let (config, second) = (configs.next(), configs.next());
-    if let Some((second, _)) = second {
-        return Err(Fault::at(second, format!("there is also a {}: keep one", CONFIGS[0])));
+fn inside(root: &Path, file: &str, path: &Path) -> Result<fs::Metadata, Fault> {
+    let real = path.canonicalize().map_err(|error| Fault::at(file, error))?;
+    if !real.starts_with(root) {
+        return Err(Fault::at(file, "this link leads out of the Bundle's directory"));
     }
-    let is_config = |file: &&String| file.rsplit('/').next().is_some_and(|name| CONFIGS.contains(&name));
-    if let Some(nested) = source.files.keys().find(is_config) {
-        return Err(Fault::at(nested, "this makes its directory a Bundle of its own: apply that one separately"));
+    real.metadata().map_err(|error| Fault::at(file, error))
+}
+
+fn load<'a>(root: &Path, files: impl Iterator<Item = (&'a String, &'a PathBuf)> + Clone) -> Result<Source, Fault> {
+    let bytes: u64 =
+        files.clone().map(|(file, path)| Ok::<_, Fault>(inside(root, file, path)?.len())).sum::<Result<_, _>>()?;
+    too_large(Origin::at(root.display().to_string()), "the files", bytes as usize)?;
+    let read =
+        |(file, path): (&String, _)| Ok((file.clone(), fs::read(path).map_err(|error| Fault::at(file, error))?.into()));
+    Ok(Source { files: files.map(read).collect::<Result<_, Fault>>()? })
+}
+
+/// A directory that has both is being moved from Fleet, and Fairlead's own file counts.
+fn take_config(source: &mut Source) -> Result<Option<(String, bytes::Bytes)>, Fault> {
+    let mut configs: Vec<_> = CONFIGS.iter().filter_map(|name| source.files.remove_entry(*name)).collect();
+    if let [(first, _), (second, _), ..] = &configs[..]
+        && first.split('.').next() == second.split('.').next()
+    {
+        return Err(Fault::at(second, format!("there is also a {first}: keep one")));
     }
-    let Some((file, bytes)) = config else { return Ok(BundleSpec::default()) };
-    let spec: BundleSpec = yaml::read(&file, &bytes)?.unwrap_or_default();
-    match spec.source {
-        Some(_) => Err(Fault::at(file, "`source` is set from the directory's files: leave it out")),
-        None => Ok(spec),
+    configs.truncate(1);
+    Ok(configs.pop())
+}
+
+/// A directory with a config of its own is another Bundle. Fleet leaves its files to that one.
+fn drop_nested(source: &mut Source, is_fleet: bool) -> Result<(), Fault> {
+    while let Some(nested) = source.files.keys().find(|file| CONFIGS.contains(&tree::name(file))).cloned() {
+        if !is_fleet {
+            return Err(Fault::at(nested, "this makes its directory a Bundle of its own: apply that one separately"));
+        }
+        source.files.retain(|file, _| tree::below(tree::folder(&nested), file).is_none());
     }
+    Ok(())
 }

@@ -27,6 +27,7 @@ const SERVER_METADATA: [&str; 8] = [
     "selfLink",
 ];
 
+#[derive(Clone)]
 pub struct Document {
     pub origin: Origin,
     pub object: Value,

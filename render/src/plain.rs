@@ -1,46 +1,45 @@
 //! Plain manifests: the YAML and JSON files at a path of the source.
 
-use fairlead_shared::content::Source;
+use fairlead_shared::{api::ComponentSpec, content::Source};
 
-use crate::{Fault, manifest::Document, yaml};
+use crate::{Fault, kustomize, manifest::Document, tree, yaml};
 
-/// Files that make their directory something other than plain manifests. Applying the rest of such a directory as it
-/// stands would deliver templates and patches.
-const FOREIGN: [(&str, &str); 6] = [
-    ("Chart.yaml", "a Helm chart: deliver the output of `helm template`"),
-    ("kustomization.yaml", "a kustomization: deliver the output of `kustomize build`"),
-    ("kustomization.yml", "a kustomization: deliver the output of `kustomize build`"),
-    ("Kustomization", "a kustomization: deliver the output of `kustomize build`"),
-    ("fleet.yaml", "a Rancher Fleet bundle: write a fairlead.yaml in its place"),
-    ("fleet.yml", "a Rancher Fleet bundle: write a fairlead.yaml in its place"),
-];
-
-fn extension(file: &str) -> String {
-    file.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default()
+pub fn is_manifest(file: &str) -> bool {
+    let extension = file.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default();
+    ["yaml", "yml", "json"].contains(&extension.as_str()) && !file.split('/').any(|part| part.starts_with('.'))
 }
 
-fn foreign(file: &str) -> Option<&'static str> {
-    FOREIGN.iter().find(|(name, _)| file.rsplit('/').next() == Some(name)).map(|(_, what)| *what)
+/// What this file makes of its directory, if it makes it something other than plain manifests. Applying the rest of such
+/// a directory as it stands would deliver templates and patches.
+fn other_tool(file: &str) -> Option<&'static str> {
+    match tree::name(file) {
+        "Chart.yaml" => Some("a chart: give it a component with `helm`"),
+        name if kustomize::FILES.contains(&name) => Some("a kustomization: give it a component with `kustomize`"),
+        _ => None,
+    }
 }
 
-/// Whether a render could read this file. No other needs to leave the user's machine.
-pub fn is_input(file: &str) -> bool {
-    ["yaml", "yml", "json"].contains(&extension(file).as_str()) || foreign(file).is_some()
-}
-
-pub fn read(field: &str, path: &str, allow_empty: bool, source: &Source, faults: &mut Vec<Fault>) -> Vec<Document> {
-    let parts: Vec<_> = path.split('/').filter(|part| !["", "."].contains(part)).collect();
-    if path.starts_with('/') || parts.contains(&"..") {
-        faults.push(Fault::at(format!("{field}.path"), format!("{path:?} leaves the Bundle's directory")));
+pub fn read(field: &str, component: &ComponentSpec, source: &Source, faults: &mut Vec<Fault>) -> Vec<Document> {
+    let Some(written) = &component.path else { return Vec::new() };
+    let paths = [written].into_iter().chain(&component.exclude).map(|path| tree::resolve("", path));
+    let paths = match paths.collect::<Result<Vec<_>, _>>() {
+        Ok(paths) => paths,
+        Err(cause) => {
+            faults.push(Fault::at(format!("{field}.path"), cause));
+            return Vec::new();
+        }
+    };
+    let is_chosen = |file: &str| {
+        tree::below(&paths[0], file).is_some() && paths[1..].iter().all(|it| tree::below(it, file).is_none())
+    };
+    let mut files: Vec<_> = source.files.iter().filter(|(file, _)| is_chosen(file)).collect();
+    if let Some((file, what)) = files.iter().find_map(|(file, _)| Some((file, other_tool(file)?))) {
+        faults.push(Fault::at(*file, format!("this is among plain manifests, but is {what}, or `exclude` it")));
         return Vec::new();
     }
-    let is_below = |file: &str| file.split('/').take(parts.len()).eq(parts.iter().copied());
-    let files: Vec<_> = source.files.iter().filter(|(file, _)| is_below(file) && is_input(file)).collect();
-    if let Some((file, what)) = files.iter().find_map(|(file, _)| Some((file, foreign(file)?))) {
-        faults.push(Fault::at(*file, format!("only plain manifests can be delivered, and this is {what}")));
-        return Vec::new();
-    } else if files.is_empty() && !allow_empty {
-        faults.push(Fault::at(format!("{field}.path"), format!("there is no YAML or JSON file at {path:?}")));
+    files.retain(|(file, _)| is_manifest(file));
+    if files.is_empty() && !component.allow_empty && component.resources.is_empty() {
+        faults.push(Fault::at(format!("{field}.path"), format!("there is no YAML or JSON file at {written:?}")));
     }
     let (mut documents, mut aliases) = (Vec::new(), yaml::Aliases::default());
     for (file, bytes) in files {
@@ -49,5 +48,6 @@ pub fn read(field: &str, path: &str, allow_empty: bool, source: &Source, faults:
             Err(fault) => faults.push(fault),
         }
     }
+    documents.retain(|document| !component.skip_non_objects || !document.object["kind"].is_null());
     documents
 }

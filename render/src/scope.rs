@@ -7,8 +7,9 @@ use std::collections::HashSet;
 
 use fairlead_shared::{
     api::ObjectRef,
+    content::Platform,
     json::{map_at, text},
-    object::{CRD, ObjectId},
+    object::{CRD, ObjectId, group_of},
 };
 use serde_json::Value;
 
@@ -38,14 +39,21 @@ const CLUSTER_WIDE: &[(&str, &[&str])] = &[
     ("storage.k8s.io", &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"]),
 ];
 
-/// The cluster-wide kinds that a Bundle's own CRDs define.
+/// The cluster-wide kinds that a Bundle's own CRDs define, and those of the cluster if it is known.
 pub struct Scopes(HashSet<(String, String)>);
 
 impl Scopes {
-    pub fn of<'a>(objects: impl Iterator<Item = &'a Value>) -> Self {
+    pub fn of<'a>(objects: impl Iterator<Item = &'a Value>, platform: Option<&Platform>) -> Self {
+        let served = platform.into_iter().flat_map(|platform| &platform.apis).filter(|api| !api.namespaced);
+        let served = served.map(|api| (group_of(&api.api_version).into(), api.kind.clone()));
         let specs = objects.filter(|object| ObjectId::of(object).is(CRD)).map(|crd| &crd["spec"]);
         let cluster_wide = specs.filter(|spec| spec["scope"] == "Cluster");
-        Self(cluster_wide.map(|spec| (text(&spec["group"]).into(), text(&spec["names"]["kind"]).into())).collect())
+        Self(
+            cluster_wide
+                .map(|spec| (text(&spec["group"]).into(), text(&spec["names"]["kind"]).into()))
+                .chain(served)
+                .collect(),
+        )
     }
 
     /// Gives an object the namespace that it will have.
@@ -57,6 +65,12 @@ impl Scopes {
         } else {
             metadata.insert("namespace".into(), id.namespace.into());
         }
+    }
+
+    /// Moves an object into a namespace, whichever it names. False if it can have none.
+    pub fn force(&self, object: &mut Value, namespace: &str) -> bool {
+        map_at(object, &["metadata"]).insert("namespace".into(), namespace.into());
+        !self.settle(ObjectId::of(object), namespace).namespace.is_empty()
     }
 
     pub fn identify(&self, object: &ObjectRef, default: &str) -> ObjectId {

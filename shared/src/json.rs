@@ -68,6 +68,35 @@ pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Va
     }
 }
 
+/// Merges maps deeply. Anything else in `over` replaces what was there, `null` included, as Helm merges values files.
+pub fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, over) => *base = over,
+    }
+}
+
+/// Every value that is neither a map nor a list, in order.
+pub fn leaves(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        Value::Object(map) => map.values().flat_map(leaves).collect(),
+        leaf => vec![leaf],
+    }
+}
+
+/// Calls `visit` with each string in a value, to read or to replace, until it fails.
+pub fn each_string<E>(value: &mut Value, visit: &mut impl FnMut(&mut Value) -> Result<(), E>) -> Result<(), E> {
+    match value {
+        Value::String(_) => visit(value),
+        Value::Array(items) => items.iter_mut().try_for_each(|item| each_string(item, visit)),
+        Value::Object(map) => map.values_mut().try_for_each(|item| each_string(item, visit)),
+        _ => Ok(()),
+    }
+}
+
 /// One step of a JSON pointer (RFC 6901), with its leading slash.
 pub fn step(key: &str) -> String {
     format!("/{}", key.replace('~', "~0").replace('/', "~1"))

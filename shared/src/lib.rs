@@ -10,6 +10,7 @@ pub mod lease;
 pub mod limits;
 pub mod name;
 pub mod object;
+pub mod redact;
 pub mod retry;
 pub mod rule;
 pub mod server;

@@ -1,4 +1,4 @@
-//! CEL expressions over an object, as health rules use them.
+//! CEL expressions over an object, for health rules and templates.
 
 use std::{
     sync::{Arc, LazyLock},
@@ -37,18 +37,26 @@ impl Rule {
         ENV.compile(source).map(Self).map_err(|errors| errors.to_string().lines().next().unwrap_or_default().into())
     }
 
-    /// Whether the rule holds. It does not while a field that it reads is missing, since a status starts out empty.
-    pub fn holds(&self, object: &Value) -> Result<bool, String> {
+    /// The expression's value, with one variable. A missing key is an error.
+    pub fn evaluate(&self, name: &str, variable: &Value) -> Result<Value, String> {
+        let value = self.run([(name, variable)].into_iter()).map_err(|error| error.to_string())?;
+        value.json().map_err(|_| "the expression gives something that JSON cannot hold".into())
+    }
+
+    fn run<'a>(&self, variables: impl Iterator<Item = (&'a str, &'a Value)>) -> Result<cel::Value, ExecutionError> {
         let started = Instant::now();
         let late = move || started.elapsed() > DEADLINE;
         let mut context = Context::with_env(ENV.clone());
         context.set_interrupt(&late);
+        variables.for_each(|(name, value)| context.add_variable_from_value(name, convert(value)));
+        self.0.execute(&context)
+    }
+
+    /// Whether the rule holds. It does not while a field that it reads is missing, since a status starts out empty.
+    pub fn holds(&self, object: &Value) -> Result<bool, String> {
         let empty = Value::Object(Default::default());
         let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
-        for (name, value) in [("spec", &empty), ("status", &empty)].into_iter().chain(fields) {
-            context.add_variable_from_value(name, convert(value));
-        }
-        match self.0.execute(&context) {
+        match self.run([("spec", &empty), ("status", &empty)].into_iter().chain(fields)) {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("the expression gives neither true nor false".into()),
             Err(ExecutionError::NoSuchKey(_)) => Ok(false),

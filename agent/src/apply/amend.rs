@@ -12,6 +12,7 @@ use fairlead_shared::{
     json::{self, items},
     name::BundleName,
     object::{ObjectId, SECRET},
+    redact::Redactor,
 };
 use serde_json::{Value, json};
 use tokio::{sync::Notify, time::Instant};
@@ -23,7 +24,6 @@ use crate::{
     drift::{self, Contest, Describer},
     member::{Bell, Deed, Live, Ring, Scope, Tracker},
     record::{Amended, Hash, Ledger, Standing},
-    redact::Redactor,
 };
 
 const LOOKS: usize = 5;

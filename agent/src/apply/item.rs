@@ -121,6 +121,13 @@ impl Item {
         }
     }
 
+    /// The marks on the live object, if it has our label.
+    pub async fn marks(&self) -> Option<marks::Marks> {
+        let tracker = self.tracker.as_ref()?;
+        tracker.started().await;
+        Some(marks::Marks::of(&self.id, &tracker.known()??.object().ok()?))
+    }
+
     pub fn is_located(&self) -> bool {
         self.tracker.is_some()
     }

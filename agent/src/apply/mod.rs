@@ -18,6 +18,7 @@ use fairlead_shared::{
     api::{Drift, Repair},
     name::BundleName,
     object::ObjectId,
+    redact::Redactor,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -32,7 +33,6 @@ pub use self::{
 use crate::{
     health::Rules,
     member::{Actor, Deed, Member, Note, Resource},
-    redact::Redactor,
 };
 
 /// The field manager of everything that we apply.
@@ -48,6 +48,8 @@ pub struct Pass<'a> {
     pub rules: &'a Rules,
     pub redactor: &'a Redactor,
     pub is_orphan: bool,
+    /// The keys of the releases that Helm installed.
+    pub inherited: Mutex<Vec<String>>,
     pub began: Instant,
     pub diary: Mutex<Diary>,
 }
@@ -73,7 +75,11 @@ impl Pass<'_> {
     }
 
     /// Finds where a kind is served, settles `id`'s namespace by that, and checks that a Work may use the object.
-    async fn locate(&self, api_version: &str, id: &mut ObjectId) -> Result<Option<std::sync::Arc<Resource>>, Failure> {
+    pub async fn locate(
+        &self,
+        api_version: &str,
+        id: &mut ObjectId,
+    ) -> Result<Option<std::sync::Arc<Resource>>, Failure> {
         let found = self.member.discovery.find(api_version, &id.kind, self.began).await;
         let resource =
             found.map_err(|error| Failure::passing(format!("cannot tell what {api_version} serves: {error}")))?;
@@ -85,6 +91,6 @@ impl Pass<'_> {
     }
 }
 
-fn unserved(api_version: &str, id: &ObjectId) -> String {
+pub fn unserved(api_version: &str, id: &ObjectId) -> String {
     format!("this cluster has no kind {} in {api_version}: is its CRD installed?", id.kind)
 }

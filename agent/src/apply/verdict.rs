@@ -6,13 +6,12 @@ use fairlead_shared::{
     api::{ApplyResult, DiffResult, Drift, Listing, MESSAGE_BYTES, State},
     kube::ApiError,
     object::{ObjectId, SECRET},
+    redact::Redactor,
     retry::Retry,
     text::cut,
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
-
-use crate::redact::Redactor;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {

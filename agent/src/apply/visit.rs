@@ -8,7 +8,7 @@ use fairlead_shared::{
     fields,
     json::{items, text},
     name::BundleName,
-    object::JOB,
+    object::{CRD, JOB},
 };
 use serde_json::Value;
 
@@ -108,7 +108,11 @@ impl Visit<'_> {
             self.writer.preview(&self.compose(Some(&current), holder, adopted).await?, &current).await?;
         }
         self.own(&current, adopted);
-        if other.is_some() { Ok(Verdict::applied()) } else { self.keep(&current, holder, adopted).await }
+        if other.is_some() || self.component.policy.ignores_all(id) {
+            Ok(Verdict::applied())
+        } else {
+            self.keep(&current, holder, adopted).await
+        }
     }
 
     /// Whether the marks make it the object of this Work or of one that it can share with or succeed. What a Bundle
@@ -121,21 +125,21 @@ impl Visit<'_> {
     async fn absent(&mut self, holder: &BundleName) -> Result<Verdict, Failure> {
         let wanted = self.compose(None, holder, false).await?;
         if self.entry.applied != Some(self.hash) {
-            let created = self.writer.create(&wanted, &self.component.namespace).await?;
+            let created = self.writer.create(&wanted, self.makeable()).await?;
             return Ok(self.stored(created, Some(Deed::Created)));
         }
         // To run a Job twice is worse than not to know how it ended.
         if self.writer.id.is(JOB) && !self.memory.is_cut_short && !wanted["spec"]["ttlSecondsAfterFinished"].is_null() {
             self.entry.finished.get_or_insert(Finish::Unseen);
         }
-        if self.entry.finished.is_some() {
+        if self.entry.finished.is_some() || self.component.policy.ignores_all(self.writer.id) {
             return Ok(Verdict::applied());
         }
         let drift = self.describe(&Value::Null, &[drift::absence()]);
         if let Some(verdict) = self.forbear(&Value::Null, &drift) {
             return Ok(verdict);
         }
-        let created = self.writer.create(&wanted, &self.component.namespace).await;
+        let created = self.writer.create(&wanted, self.makeable()).await;
         self.repaired(&drift, created)
     }
 
@@ -143,7 +147,19 @@ impl Visit<'_> {
         let (policy, metadata) = (&self.component.policy, &current.object["metadata"]);
         let refuse = |message: String| Verdict::new(State::Failed, "NotTakenOver", ApplyResult::NotTakenOver, message);
         let is_makeshift = metadata["annotations"][marks::MADE_FOR].is_string();
-        let takeover = if is_makeshift { Takeover::Always } else { policy.takeover.unwrap_or_default() };
+        // What Helm installed as this release is the release's, and taking it over is an upgrade.
+        let release =
+            self.component.release.as_ref().map(|release| (release.name.as_str(), self.component.namespace.as_str()));
+        let marked =
+            ["name", "namespace"].map(|part| text(&metadata["annotations"][format!("meta.helm.sh/release-{part}")]));
+        let is_released = release == Some(marked.into());
+        let is_inherited =
+            crate::release::key_of(self.component).is_some_and(|key| self.writer.pass.inherited.lock().contains(&key));
+        let takeover = if is_makeshift || is_released || is_inherited && self.writer.id.is(CRD) {
+            Takeover::Always
+        } else {
+            policy.takeover.unwrap_or_default()
+        };
         if takeover == Takeover::Never {
             return Ok(refuse("it was already there, and policy.takeover is Never".into()));
         }
@@ -154,7 +170,7 @@ impl Visit<'_> {
             let message = format!("it belongs to {kind} {name}: policy.allowCoOwnership would share it");
             return Ok(Verdict::new(State::Failed, "FailedToTakeOver", ApplyResult::FailedToTakeOver, message));
         }
-        let wanted = self.compose(Some(current), holder, true).await?;
+        let wanted = self.compose(Some(current), holder, !is_released).await?;
         if takeover == Takeover::IfNoDiff {
             const DIFFERS: &str = "it was already there and differs, so it needs `policy.takeover: Always`";
             let differences = match self.preview(&wanted, current).await {
@@ -305,6 +321,10 @@ impl Visit<'_> {
         }
         (self.entry.uid, self.entry.applied, self.entry.adopted) =
             (Some(current.uid().into()), Some(self.hash), adopted);
+    }
+
+    fn makeable(&self) -> Option<&str> {
+        Some(&*self.component.namespace).filter(|_| !self.component.existing_namespace)
     }
 
     pub(super) fn mode(&self) -> Mode {

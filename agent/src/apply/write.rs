@@ -160,9 +160,10 @@ impl Writer<'_> {
     }
 
     /// Creates the object, and before that its namespace if that is `makeable` and missing.
-    pub async fn create(&self, wanted: &Value, makeable: &str) -> Result<Current, Failure> {
+    pub async fn create(&self, wanted: &Value, makeable: Option<&str>) -> Result<Current, Failure> {
         match self.apply(wanted, None, Effect::Real).await {
-            Err(failure) if failure.kind == FailureKind::NoNamespace && self.id.namespace == makeable => {
+            Err(failure) if failure.kind == FailureKind::NoNamespace && makeable == Some(&self.id.namespace) => {
+                let makeable = &self.id.namespace;
                 let metadata = json!({"name": makeable, "annotations": {marks::MADE_FOR: self.pass.bundle}});
                 let namespaces = Path::collection("v1", "namespaces", "");
                 match self.pass.actor.kube().await?.post(&namespaces, &json!({"metadata": metadata})).await {

@@ -10,6 +10,7 @@ use fairlead_shared::{
     api::{ApplyResult, Drift, LISTED, Listing, Mode, State, VALUE_BYTES, status_time},
     fields::{self, Difference, Manager, Visit},
     json,
+    redact::{HIDDEN, Redactor},
     text::cut,
 };
 use jiff::Timestamp;
@@ -20,7 +21,6 @@ pub use self::contest::Contest;
 use crate::{
     apply::{AMENDER, MANAGER, Progress, Verdict, marks},
     record::Hash,
-    redact::{HIDDEN, Redactor},
 };
 
 pub const REPLICAS: &str = "/spec/replicas";

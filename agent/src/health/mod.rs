@@ -4,7 +4,7 @@ mod builtin;
 mod pods;
 
 use fairlead_shared::{
-    api::{Availability, HealthRule, State},
+    api::{Availability, HealthRule, Labels, State},
     json::{items, text},
     object::ObjectId,
     rule::Rule,
@@ -47,19 +47,36 @@ impl Health {
 
 /// A Bundle's health rules, compiled.
 #[derive(Default)]
-pub struct Rules(Vec<(HealthRule, Rule, Option<Rule>)>);
+pub struct Rules {
+    compiled: Vec<(HealthRule, Rule, Option<Rule>)>,
+    ignored_conditions: Vec<Labels>,
+}
 
 impl Rules {
-    pub fn compile(rules: &[HealthRule]) -> Result<Self, String> {
+    pub fn compile(rules: &[HealthRule], ignored_conditions: &[Labels]) -> Result<Self, String> {
         let compile = |rule: &HealthRule| {
             Ok((rule.clone(), Rule::compile(&rule.ready)?, rule.failed.as_deref().map(Rule::compile).transpose()?))
         };
-        rules.iter().map(compile).collect::<Result<_, _>>().map(Self)
+        Ok(Self {
+            compiled: rules.iter().map(compile).collect::<Result<_, String>>()?,
+            ignored_conditions: ignored_conditions.into(),
+        })
     }
 
     pub fn assess(&self, id: &ObjectId, object: &Value) -> Health {
+        let is_ignored = |it: &Value| {
+            self.ignored_conditions.iter().any(|fields| fields.iter().all(|(key, value)| it[key] == **value))
+        };
+        let mut object = std::borrow::Cow::Borrowed(object);
+        if items(&object["status"]["conditions"]).iter().any(is_ignored) {
+            object.to_mut()["status"]["conditions"]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|all| all.retain(|it| !is_ignored(it)));
+        }
+        let object = &*object;
         let applies = |rule: &HealthRule| rule.kind == id.kind && rule.group.as_ref().is_none_or(|it| *it == id.group);
-        let rule = self.0.iter().find(|(rule, ..)| applies(rule));
+        let rule = self.compiled.iter().find(|(rule, ..)| applies(rule));
         let builtin = builtin::rule(id.group_kind());
         if (rule.is_some() || builtin.is_some() || condition(object, "Ready").is_some())
             && is_behind(&object["status"], object)
@@ -154,7 +171,7 @@ mod tests {
     #[test]
     fn a_rule_replaces_the_conditions_and_failure_comes_first() {
         let (ready, failed) = ("has(status.phase)".into(), Some("status.phase == 'Broken'".into()));
-        let rules = Rules::compile(&[HealthRule { group: None, kind: "Widget".into(), ready, failed }]).unwrap();
+        let rules = Rules::compile(&[HealthRule { group: None, kind: "Widget".into(), ready, failed }], &[]).unwrap();
         assert_eq!(
             assess(&rules, json!({"conditions": [{"type": "Ready", "status": "True"}]})),
             Availability::NotYetAvailable

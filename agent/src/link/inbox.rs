@@ -1,9 +1,9 @@
 //! From the hub's messages to whole, checked orders.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use anyhow::{Context, bail, ensure};
-use fairlead_proto::{Deploy, HubMessage, Transfer, hub_message::Body, order};
+use fairlead_proto::{Deploy, HubMessage, Read, Transfer, hub_message::Body, order};
 use fairlead_shared::{
     api::CONTENT_UNAVAILABLE,
     content::{Blob, Digest, LARGEST_BLOB},
@@ -36,24 +36,33 @@ pub enum Incoming {
     Welcome(Vec<BundleName>),
     Order(BundleName, Order),
     Forget(BundleName),
+    Read(Read),
     /// A difference did not give the content that it should have. Ask for all of it.
     Incomplete(BundleName),
 }
 
 pub struct Inbox<'a> {
-    pub stream: Streaming<HubMessage>,
+    stream: Streaming<HubMessage>,
     /// The content last received for each Bundle, which the next may be a difference from.
-    pub holdings: &'a mut HashMap<BundleName, Blob>,
+    holdings: &'a mut HashMap<BundleName, Blob>,
+    /// The Reads that came between the chunks of a transfer.
+    early: VecDeque<Read>,
 }
 
-impl Inbox<'_> {
+impl<'a> Inbox<'a> {
+    pub fn new(stream: Streaming<HubMessage>, holdings: &'a mut HashMap<BundleName, Blob>) -> Self {
+        Self { stream, holdings, early: VecDeque::new() }
+    }
+
     pub async fn next(&mut self) -> anyhow::Result<Incoming> {
         loop {
-            return match self.message().await? {
+            let early = self.early.pop_front().map(Body::Read);
+            return match if early.is_some() { early } else { self.message().await? } {
                 Some(Body::Welcome(welcome)) => {
                     welcome.greeting.unwrap_or_default().check().map_err(anyhow::Error::msg)?;
                     Ok(Incoming::Welcome(welcome.bundles.iter().map(|name| name.parse()).collect::<Result<_, _>>()?))
                 }
+                Some(Body::Read(read)) => Ok(Incoming::Read(read)),
                 Some(Body::Forget(forget)) => Ok(Incoming::Forget(forget.bundle.parse()?)),
                 Some(Body::Order(order)) => {
                     let bundle = order.bundle.parse()?;
@@ -98,8 +107,11 @@ impl Inbox<'_> {
         ensure!(transfer.size <= LARGEST_BLOB as u64, "the hub announced {} bytes of content", transfer.size);
         let mut frame = Vec::new();
         while (frame.len() as u64) < transfer.size {
-            let Some(Body::Chunk(chunk)) = self.message().await? else { bail!("the hub broke off a transfer") };
-            frame.extend_from_slice(&chunk.data);
+            match self.message().await? {
+                Some(Body::Chunk(chunk)) => frame.extend_from_slice(&chunk.data),
+                Some(Body::Read(read)) => self.early.push_back(read),
+                _ => bail!("the hub broke off a transfer"),
+            }
         }
         Ok(frame)
     }

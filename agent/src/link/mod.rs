@@ -3,8 +3,9 @@
 mod dial;
 mod identity;
 mod inbox;
+mod reads;
 
-use std::{collections::HashMap, convert::Infallible, time::Duration};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{anyhow, bail, ensure};
 use fairlead_proto::{AgentMessage, Greeting, Hello, JoinRequest, Resend, agent_message::Body};
@@ -66,7 +67,7 @@ impl Link {
     }
 
     /// Returns only if the agent has never joined and its token is refused.
-    pub async fn run(mut self, member: &Member, works: &Works) -> anyhow::Result<()> {
+    pub async fn run(mut self, member: &Arc<Member>, works: &Works) -> anyhow::Result<()> {
         let mut holdings = works.holdings();
         let mut retry = Retry::between(Duration::from_millis(100), LONGEST_WAIT);
         loop {
@@ -114,7 +115,7 @@ impl Link {
     async fn converse(
         &self,
         membership: &Membership,
-        member: &Member,
+        member: &Arc<Member>,
         works: &Works,
         holdings: &mut HashMap<BundleName, Blob>,
     ) -> anyhow::Result<Infallible> {
@@ -123,7 +124,7 @@ impl Link {
         let mut told = works.member();
         outbox.send(Body::Hello(Hello { member: Some(told.clone()), ..membership.hello(holdings) }).into()).await?;
         let stream = hub.link(ReceiverStream::new(outgoing)).await.map_err(plain)?.into_inner();
-        let mut inbox = Inbox { stream, holdings };
+        let mut inbox = Inbox::new(stream, holdings);
 
         let receive = async {
             loop {
@@ -135,6 +136,12 @@ impl Link {
                     }
                     Incoming::Order(bundle, order) => works.order(bundle, order),
                     Incoming::Forget(bundle) => works.forget(&bundle),
+                    Incoming::Read(read) => {
+                        let (member, outbox) = (member.clone(), outbox.clone());
+                        tokio::spawn(async move {
+                            outbox.send(Body::Answer(reads::answer(&member, read).await).into()).await
+                        });
+                    }
                     Incoming::Incomplete(bundle) => {
                         outbox.send(Body::Resend(Resend { bundle: bundle.to_string() }).into()).await?;
                     }

@@ -4,12 +4,13 @@ mod bell;
 mod claims;
 mod discovery;
 mod events;
+mod platform;
 mod rights;
 mod watches;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fairlead_shared::kube::{Kube, Path};
+use fairlead_shared::kube::Kube;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
@@ -22,9 +23,12 @@ pub use self::{
     claims::{Claim, Claims},
     discovery::{Discovery, Resource},
     events::{Deed, Events, Note},
+    platform::follow_platform,
     rights::{AccountPattern, Actor, Rights, parse_account},
     watches::{Live, Scope, Seen, Tracker, Watches},
 };
+
+use crate::release::Releases;
 
 /// How many objects one Work handles at once.
 pub const WORK_CONCURRENCY: usize = 16;
@@ -39,6 +43,7 @@ pub struct Member {
     pub watches: Watches,
     pub claims: Claims,
     pub events: Events,
+    pub releases: Releases,
     pub turns: Semaphore,
     pub metrics: Metrics,
     /// The Lease has not been renewed in time, so another agent may be acting.
@@ -71,6 +76,7 @@ impl Member {
             watches: Watches::new(kube.clone(), metrics.watches.clone()),
             claims: Claims::default(),
             events: Events::default(),
+            releases: Releases::new(kube.clone()),
             turns: Semaphore::new(MEMBER_CONCURRENCY),
             is_cut_off: AtomicBool::new(false),
             stop: CancellationToken::new(),
@@ -87,12 +93,6 @@ impl Member {
     /// Nothing may be written while this fails.
     pub fn check_lease(&self) -> Result<(), &'static str> {
         if self.is_cut_off.load(Ordering::Relaxed) { Err("the agent cannot renew its Lease") } else { Ok(()) }
-    }
-
-    pub async fn version(&self) -> Option<String> {
-        let version: serde_json::Value =
-            serde_json::from_slice(&self.kube.read(&Path::root("version")).await.ok()??).ok()?;
-        version["gitVersion"].as_str().map(Into::into)
     }
 
     /// Logs, counts and queues as Events what one pass of a Work has done.

@@ -7,6 +7,7 @@
 mod dependents;
 mod leaver;
 mod plan;
+mod uninstall;
 
 use std::{
     cmp::Reverse,
@@ -32,6 +33,7 @@ use crate::{
     apply::{Pass, wave},
     member::{Claim, WORK_CONCURRENCY},
     record::{Ledger, Standing},
+    release::{Runner, When},
 };
 
 /// How long an answer about who owns volume claims is relied on for a deletion.
@@ -41,10 +43,23 @@ const OWNERS_FRESH: Duration = Duration::from_secs(2);
 pub struct Pruner {
     objects: BTreeMap<ObjectId, Leaver>,
     amendments: BTreeMap<ObjectId, Leaver>,
+    /// By key.
+    releases: BTreeMap<String, Runner>,
     /// By namespace.
     owners: HashMap<String, (Instant, HashSet<String>)>,
     /// What this round of pruning has kept so far.
     kept: BTreeSet<Leaving>,
+}
+
+/// The steps of taking one component away, in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Move {
+    /// The hooks of the release with this key.
+    Before(String),
+    Restore,
+    /// A wave.
+    Delete(Reverse<usize>),
+    After(String),
 }
 
 /// A Work's stored and shared state, which pruning takes things out of.
@@ -56,10 +71,14 @@ pub struct Estate<'a> {
 
 impl Estate<'_> {
     /// A policy that has become more cautious counts at once, and one that has become bolder only for what it applied.
-    fn on_remove(&self, standing: &Standing) -> OnRemove {
+    fn on_remove(&self, standing: &Standing, id: Option<&ObjectId>) -> OnRemove {
         let component = self.content.components.iter().find(|component| component.name == standing.component);
         let policy = component.map_or(&self.content.policy, |component| &component.policy);
-        if policy.mode() == Mode::DryRun { OnRemove::Keep } else { policy.on_remove().max(standing.on_remove) }
+        if policy.mode() == Mode::DryRun {
+            OnRemove::Keep
+        } else {
+            id.map_or(policy.on_remove(), |id| policy.on_remove_of(id)).max(standing.on_remove)
+        }
     }
 
     /// Whether nothing at all may be changed, which goes beyond keeping: not even a mark or an Event is written.
@@ -79,9 +98,15 @@ impl Pruner {
         self.kept.clear();
     }
 
+    pub fn aim_at_releases<'a>(&mut self, unwanted: impl Iterator<Item = &'a String>, work: &Arc<Notify>) {
+        let mut earlier = std::mem::take(&mut self.releases);
+        self.releases =
+            unwanted.map(|key| (key.clone(), earlier.remove(key).unwrap_or_else(|| Runner::new(work)))).collect();
+    }
+
     /// Looks at what is unwanted and plans for it. With `may_act`, also carries out as much as can be now.
     pub async fn run(&mut self, pass: &Pass<'_>, estate: &mut Estate<'_>, may_act: bool) {
-        if self.objects.is_empty() && self.amendments.is_empty() {
+        if self.objects.is_empty() && self.amendments.is_empty() && self.releases.is_empty() {
             return self.owners.clear();
         }
         if estate.ledger.removing {
@@ -95,6 +120,7 @@ impl Pruner {
         let looks: Vec<_> =
             rung.map(|(id, leaver)| leaver.look(pass, id, &inventory[id].standing.api_version)).collect();
         stream::iter(looks).buffer_unordered(WORK_CONCURRENCY).collect::<()>().await;
+        self.releases.values_mut().for_each(Runner::keep_ring);
         self.amendments.values_mut().for_each(|leaver| _ = leaver.bell.answer(&mut leaver.progress.due));
         self.find_owners(pass, estate, may_act).await;
         self.plan(pass, estate);
@@ -107,24 +133,26 @@ impl Pruner {
             return;
         }
 
-        let rank = |standing: &Standing| Reverse(standing.rank);
-        let acting = |standing: &&Standing| !estate.is_dry_run(standing);
-        let objects = self.objects.keys().filter_map(|id| {
-            Some((rank(Some(&estate.ledger.inventory[id].standing).filter(acting)?), Some(Reverse(wave(id)))))
+        let ledger = &*estate.ledger;
+        let objects = self.objects.keys().map(|id| (&ledger.inventory[id].standing, Move::Delete(Reverse(wave(id)))));
+        let amendments = self.amendments.keys().map(|id| (&ledger.amended[id].standing, Move::Restore));
+        let releases = self.releases.keys().flat_map(|key| {
+            [Move::Before(key.clone()), Move::After(key.clone())].map(|it| (&ledger.releases[key].standing, it))
         });
-        let amendments = self
-            .amendments
-            .keys()
-            .filter_map(|id| Some((rank(Some(&estate.ledger.amended[id].standing).filter(acting)?), None)));
-        for (of_rank, of_wave) in objects.chain(amendments).collect::<BTreeSet<_>>() {
-            let is_done = match of_wave {
-                None => self.restore(pass, estate, of_rank.0).await,
-                Some(Reverse(of_wave)) => {
+        let moves = objects.chain(amendments).chain(releases).filter(|(standing, _)| !estate.is_dry_run(standing));
+        for (Reverse(rank), next) in
+            moves.map(|(standing, next)| (Reverse(standing.rank), next)).collect::<BTreeSet<_>>()
+        {
+            let is_done = match next {
+                Move::Before(key) => self.uninstall(pass, estate, &key, When::Before).await,
+                Move::Restore => self.restore(pass, estate, rank).await,
+                Move::Delete(Reverse(of_wave)) => {
                     let inventory = &estate.ledger.inventory;
-                    let in_step = |id: &&ObjectId| wave(id) == of_wave && inventory[*id].standing.rank == of_rank.0;
+                    let in_step = |id: &&ObjectId| wave(id) == of_wave && inventory[*id].standing.rank == rank;
                     let step: HashSet<_> = self.objects.keys().filter(in_step).cloned().collect();
                     self.act(pass, estate, |id, _| step.contains(id)).await
                 }
+                Move::After(key) => self.uninstall(pass, estate, &key, When::After).await,
             };
             if !is_done {
                 return;
@@ -156,6 +184,9 @@ impl Pruner {
     /// The removal of a DryRun only ends its record.
     fn abandon_dry_runs(&mut self, estate: &mut Estate<'_>) {
         let dry: Vec<_> =
+            self.releases.extract_if(.., |key, _| estate.is_dry_run(&estate.ledger.releases[key].standing)).collect();
+        dry.into_iter().for_each(|(key, _)| _ = estate.ledger.edit().releases.remove(&key));
+        let dry: Vec<_> =
             self.objects.extract_if(.., |id, _| estate.is_dry_run(&estate.ledger.inventory[id].standing)).collect();
         for (id, _) in dry {
             estate.ledger.edit().inventory.remove(&id);
@@ -173,7 +204,7 @@ impl Pruner {
             let standing = &estate.ledger.inventory[id].standing;
             let Sight::Present { found, terminating: None, .. } = &mut leaver.sight else { continue };
             if holds_data(id)
-                || estate.on_remove(standing).max(found.marks.on_remove.unwrap_or(OnRemove::DeleteAll))
+                || estate.on_remove(standing, Some(id)).max(found.marks.on_remove.unwrap_or(OnRemove::DeleteAll))
                     != OnRemove::DeleteExceptData
             {
                 continue;
@@ -207,7 +238,7 @@ impl Pruner {
                 id,
                 entry: &inventory[id],
                 live: if let Sight::Present { found, .. } = &leaver.sight { Some(found) } else { None },
-                on_remove: estate.on_remove(&inventory[id].standing),
+                on_remove: estate.on_remove(&inventory[id].standing, Some(id)),
                 other_user: estate.claims.get(id).and_then(Claim::other_user),
             })
             .collect();
@@ -251,7 +282,7 @@ impl Pruner {
         };
         for id in self.amendments.keys().filter(of_rank).cloned().collect::<Vec<_>>() {
             let (amended, Some(leaver)) = (&estate.ledger.amended[&id], self.amendments.get_mut(&id)) else { continue };
-            if estate.on_remove(&amended.standing) != OnRemove::Keep
+            if estate.on_remove(&amended.standing, None) != OnRemove::Keep
                 && (leaver.is_stuck() || !leaver.restore(pass, &id, amended).await)
             {
                 return false;
@@ -262,12 +293,20 @@ impl Pruner {
         true
     }
 
+    async fn uninstall(&mut self, pass: &Pass<'_>, estate: &mut Estate<'_>, key: &str, when: When) -> bool {
+        let Some(runner) = self.releases.get_mut(key) else { return true };
+        let is_done = uninstall::uninstall(pass, estate, key, runner, when).await;
+        self.releases.retain(|key, _| estate.ledger.releases.contains_key(key));
+        is_done
+    }
+
     fn leavers(&self) -> impl Iterator<Item = (&ObjectId, &Leaver)> {
         self.objects.iter().chain(&self.amendments)
     }
 
     pub fn due(&self) -> Option<Instant> {
-        self.leavers().filter_map(|(_, leaver)| leaver.progress.due).min()
+        let hooks = self.releases.values().filter_map(|runner| runner.progress.due);
+        self.leavers().filter_map(|(_, leaver)| leaver.progress.due).chain(hooks).min()
     }
 
     /// What is left, with whatever is holding up the rest first.
@@ -281,12 +320,17 @@ impl Pruner {
             .iter()
             .take(fairlead_shared::api::LISTED)
             .map(|(id, leaver)| Leaving { id: (*id).clone(), message: leaver.describe() });
-        Listing { total: left.len() as u32, first: first.collect() }
+        let hook = |runner: &Runner| {
+            Some(Leaving { id: runner.waiting_for.clone()?, message: runner.progress.verdict.message.clone() })
+        };
+        let hooks: Vec<_> = self.releases.values().filter_map(hook).collect();
+        Listing { total: (left.len() + hooks.len()) as u32, first: hooks.into_iter().chain(first).collect() }
     }
 
     /// Whether anything is left that pruning may act on.
     pub fn has_work(&self, estate: &Estate<'_>) -> bool {
         let objects = self.objects.keys().map(|id| &estate.ledger.inventory[id].standing);
+        let objects = objects.chain(self.releases.keys().map(|key| &estate.ledger.releases[key].standing));
         objects
             .chain(self.amendments.keys().map(|id| &estate.ledger.amended[id].standing))
             .any(|standing| !estate.is_dry_run(standing))

@@ -23,6 +23,8 @@ use serde_json::Value;
 
 pub use self::storage::{Ledger, Loaded, OWN_PREFIXES, Records};
 
+use crate::release::Released;
+
 const FORMAT: u32 = 1;
 
 /// Tells manifests, or states of an object, apart. It is no credential, so 64 bits are plenty.
@@ -51,6 +53,9 @@ pub struct Record {
     pub inventory: BTreeMap<ObjectId, Entry>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "pairs")]
     pub amended: BTreeMap<ObjectId, Amended>,
+    /// By namespace and name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub releases: BTreeMap<String, Released>,
     /// The components that have outrun their timeout, which a restart must not start afresh.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub overdue: BTreeSet<ComponentName>,
@@ -130,7 +135,7 @@ impl Entry {
 
 impl Record {
     pub fn new(bundle: BundleName) -> Self {
-        let (inventory, amended, overdue, kept) = Default::default();
+        let (inventory, amended, releases, overdue, kept) = Default::default();
         Self {
             format: FORMAT,
             bundle,
@@ -141,6 +146,7 @@ impl Record {
             orphan: false,
             inventory,
             amended,
+            releases,
             overdue,
             kept,
             repairs: 0,
@@ -150,7 +156,7 @@ impl Record {
 
     /// Whether anything on the member depends on this record.
     pub fn is_empty(&self) -> bool {
-        self.inventory.is_empty() && self.amended.is_empty()
+        self.inventory.is_empty() && self.amended.is_empty() && self.releases.is_empty()
     }
 
     fn encode(&self) -> Blob {

@@ -6,6 +6,7 @@
 mod pass;
 mod plan;
 mod report;
+mod stage;
 mod worker;
 
 use std::{
@@ -14,7 +15,10 @@ use std::{
 };
 
 use fairlead_proto as proto;
-use fairlead_shared::{content::Blob, name::BundleName};
+use fairlead_shared::{
+    content::{Blob, Platform},
+    name::BundleName,
+};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -115,10 +119,15 @@ impl Works {
         proto::Member { orphans: state.orphans.iter().map(ToString::to_string).collect(), ..state.member.clone() }
     }
 
-    pub fn set_member(&self, version: Option<String>, unreachable: Option<String>) {
-        let member = &mut self.0.state.lock().member;
-        member.kubernetes_version = version.unwrap_or(std::mem::take(&mut member.kubernetes_version));
-        member.unreachable = unreachable;
+    pub fn set_platform(&self, platform: &Platform) {
+        let (blob, member) = (platform.encode(), &mut self.0.state.lock().member);
+        member.kubernetes_version = platform.version.clone();
+        (member.platform, member.platform_digest) = (blob.pack(None).into(), blob.digest().into());
+        self.0.news.notify_one();
+    }
+
+    pub fn set_unreachable(&self, why: Option<String>) {
+        self.0.state.lock().member.unreachable = why;
         self.0.news.notify_one();
     }
 

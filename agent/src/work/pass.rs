@@ -1,25 +1,21 @@
 //! One pass over a Work: record, apply, prune, record. It touches only the objects whose bells have rung.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use fairlead_shared::{
-    api::{LISTED, Mode, State},
-    content::Component,
-    object::{CRD, ObjectId},
-};
+use fairlead_shared::api::{LISTED, Mode};
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
-    plan::{Plan, Stage, standing},
+    plan::{Plan, standing},
     worker::Worker,
 };
 use crate::{
-    apply::{Diary, Gate, Item, Pass, Verdict},
-    health::Health,
-    member::{Actor, Claim, Deed, Ring, WORK_CONCURRENCY},
+    apply::{Diary, Gate, Item, Pass},
+    member::{Actor, Deed, Ring, WORK_CONCURRENCY},
     prune::Estate,
-    record::{Entry, Ledger},
+    record::Entry,
+    release,
 };
 
 impl Worker {
@@ -36,8 +32,10 @@ impl Worker {
                 is_orphan: self.ledger.orphan,
                 began: Instant::now(),
                 diary: Default::default(),
+                inherited: Default::default(),
             };
             self.advance(&pass).await;
+            self.ledger.releases.iter().for_each(|(key, released)| member.releases.set(key, released.installed));
             let Diary { notes, mut repairs } = pass.diary.into_inner();
             if !repairs.is_empty() {
                 let record = self.ledger.edit();
@@ -72,6 +70,7 @@ impl Worker {
                 stage.sync(pass, (rank, component), &mut self.ledger, &self.claims, gate).await;
                 is_clear &= stage.time(pass, component, &mut self.ledger);
             }
+            self.plan.readings.look(pass, &self.plan.content.readings, &self.woken).await;
             self.plan
                 .items_mut()
                 .filter(|(_, _, item)| item.wants_pods())
@@ -116,7 +115,10 @@ impl Worker {
             return;
         }
         for (rank, component, item) in self.plan.items_mut() {
-            let standing = standing(component, rank, &item.api_version);
+            let mut standing = standing(component, rank, &item.api_version);
+            if component.policy.mode() != Mode::DryRun {
+                standing.on_remove = component.policy.on_remove_of(&item.id);
+            }
             // A DryRun enters nothing, but what it has from before must be known to be a DryRun's now.
             let is_outdated = ledger.inventory.get(&item.id).map(|entry| entry.standing != standing);
             if is_outdated.unwrap_or(component.policy.mode() != Mode::DryRun) && item.is_located() {
@@ -144,6 +146,12 @@ impl Worker {
         unwanted.iter().for_each(|id| self.claims[id].wish(None, false));
         let amendments = self.plan.stages.iter().flat_map(|stage| &stage.amendments).filter(|_| !ledger.removing);
         let amended: HashSet<_> = amendments.map(|amending| &amending.id).collect();
+        let released: HashSet<_> =
+            self.plan.content.components.iter().filter(|_| !ledger.removing).filter_map(release::key_of).collect();
+        self.pruner.aim_at_releases(ledger.releases.keys().filter(|key| !released.contains(*key)), &self.woken);
+        for (key, released) in &ledger.releases {
+            self.member.releases.set(key, released.installed);
+        }
         self.pruner.aim(
             unwanted,
             ledger.amended.keys().filter(|id| !amended.contains(id)).cloned().collect(),
@@ -207,8 +215,12 @@ impl Worker {
         let stages = self.plan.content.components.iter().zip(&self.plan.stages).filter(|_| !self.ledger.removing);
         let of_stages = stages.flat_map(|(component, stage)| {
             let timeout = stage.unready_since.filter(|_| !self.ledger.overdue.contains(&component.name));
-            let progresses =
-                stage.items.iter().map(|it| &it.progress).chain(stage.amendments.iter().map(|it| &it.progress));
+            let progresses = stage
+                .items
+                .iter()
+                .map(|it| &it.progress)
+                .chain(stage.amendments.iter().map(|it| &it.progress))
+                .chain(stage.hooks.iter().map(|it| &it.progress));
             progresses.filter_map(|progress| progress.due).chain(timeout.map(|since| since + component.timeout.0))
         });
         let veto = self.plan.veto.as_ref().and_then(|(_, progress)| progress.due).filter(|_| !self.ledger.removing);
@@ -223,87 +235,4 @@ impl Worker {
     pub(super) fn pruning_deadline(&self) -> Option<Instant> {
         Some(self.pruning_since? + self.plan.content.components.iter().map(|component| component.timeout.0).max()?)
     }
-}
-
-impl Stage {
-    async fn sync(
-        &mut self,
-        pass: &Pass<'_>,
-        (rank, component): (usize, &Component),
-        ledger: &mut Ledger,
-        claims: &HashMap<ObjectId, Claim>,
-        mut gate: Gate,
-    ) {
-        let is_dry_run = component.policy.mode() == Mode::DryRun;
-        for wave in self.items.chunk_by_mut(|a, b| a.wave == b.wave) {
-            let mut rung = Vec::new();
-            for item in wave.iter_mut().filter(|item| item.is_located()) {
-                let is_released = gate == Gate::Open && item.progress.verdict.is_gated();
-                let Some(ring) = item.bell.answer(&mut item.progress.due).max(is_released.then_some(Ring::Forced))
-                else {
-                    continue;
-                };
-                let (entry, claim) = (ledger.inventory.get(&item.id), claims.get(&item.id));
-                match entry.zip(claim) {
-                    _ if is_dry_run => {
-                        rung.push((Entry::new(standing(component, rank, &item.api_version)), item, None, ring))
-                    }
-                    Some((entry, claim)) => rung.push((entry.clone(), item, Some(claim), ring)),
-                    None => item.progress.verdict = if pass.is_orphan { Verdict::applied() } else { Verdict::gated() },
-                }
-            }
-            let syncs: Vec<_> = rung
-                .iter_mut()
-                .map(|(entry, item, claim, ring)| item.sync(pass, component, entry, *claim, gate, *ring))
-                .collect();
-            stream::iter(syncs).buffer_unordered(WORK_CONCURRENCY).collect::<()>().await;
-            for (entry, item, ..) in rung.into_iter().filter(|_| !is_dry_run) {
-                if ledger.inventory.get(&item.id) != Some(&entry) {
-                    ledger.edit().inventory.insert(item.id.clone(), entry);
-                }
-            }
-            if wave.iter().any(is_unestablished_crd) {
-                gate = Gate::Closed;
-            }
-        }
-        for amending in &mut self.amendments {
-            let is_released = gate == Gate::Open && amending.progress.verdict.is_gated();
-            if let Some(ring) =
-                amending.bell.answer(&mut amending.progress.due).max(is_released.then_some(Ring::Forced))
-            {
-                let standing = standing(component, rank, &amending.amendment.target.api_version);
-                amending.sync(pass, component, standing, ledger, gate, ring).await;
-            }
-        }
-    }
-
-    /// Keeps the component's clock, and says whether it is ready.
-    fn time(&mut self, pass: &Pass<'_>, component: &Component, ledger: &mut Ledger) -> bool {
-        // Drift that is only reported holds nothing up, or one hand edit would stop every later revision.
-        let is_ready = self.rows().all(|row| row.state() >= State::Drifted);
-        let is_held_back = self.rows().any(|row| row.state() == State::Pending && !row.verdict.is_gated());
-        let is_running = self.has_started && !is_ready && !is_held_back;
-        self.unready_since = is_running.then(|| self.unready_since.unwrap_or_else(Instant::now));
-        let is_overdue = self.unready_since.is_some_and(|since| since.elapsed() >= component.timeout.0);
-        if is_overdue && !ledger.overdue.contains(&component.name) {
-            ledger.edit().overdue.insert(component.name.clone());
-            for item in self.items.iter().filter(|item| item.row().state() == State::Progressing) {
-                let message = format!("not ready after {}: {}", component.timeout, item.row().trouble().2);
-                pass.note(
-                    Deed::Failed,
-                    &item.id,
-                    &item.api_version,
-                    ledger.inventory.get(&item.id).and_then(|it| it.uid.as_deref()),
-                    &message,
-                );
-            }
-        } else if is_ready && ledger.overdue.contains(&component.name) {
-            ledger.edit().overdue.remove(&component.name);
-        }
-        is_ready
-    }
-}
-
-fn is_unestablished_crd(item: &Item) -> bool {
-    item.id.is(CRD) && matches!(item.health, Health::NotYet(_))
 }

@@ -9,6 +9,7 @@ use fairlead_shared::{
     api::{ApplyResult, Mode, OnRemove},
     content::{Blob, Component, Rendered},
     object::{CRD, ObjectId, SECRET},
+    redact::Redactor,
 };
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
@@ -17,7 +18,7 @@ use crate::{
     apply::{Amending, Failure, Item, Progress, compose},
     health::Rules,
     record::{Hash, Ledger, Standing},
-    redact::Redactor,
+    release::{Readings, Runner},
 };
 
 pub struct Plan {
@@ -29,6 +30,7 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// The object whose unknown field keeps the whole revision from starting, and why.
     pub veto: Option<(ObjectId, Progress)>,
+    pub readings: Readings,
 }
 
 #[derive(Default)]
@@ -36,15 +38,19 @@ pub struct Stage {
     /// In order of waves.
     pub items: Vec<Item>,
     pub amendments: Vec<Amending>,
+    /// If it is a Helm release.
+    pub hooks: Option<Runner>,
     /// Once the component before it has been ready, it does not stop again.
     pub has_started: bool,
+    /// The record has a run of its release for this content.
+    pub has_run: bool,
     pub unready_since: Option<Instant>,
 }
 
 impl Default for Plan {
     fn default() -> Self {
-        let (rules, redactor, stages, veto) = Default::default();
-        Self { content: Rendered::new(Vec::new()), rules, redactor, stages, veto }
+        let (rules, redactor, stages, veto, readings) = Default::default();
+        Self { content: Rendered::new(Vec::new()), rules, redactor, stages, veto, readings }
     }
 }
 
@@ -61,8 +67,10 @@ impl Plan {
     pub fn read(blob: &Blob, work: &Arc<Notify>) -> Result<Self, String> {
         let mut content =
             Rendered::decode(blob).map_err(|error| format!("the revision's content was refused: {error}"))?;
-        let rules = Rules::compile(&content.health).map_err(|error| format!("a health rule was refused: {error}"))?;
+        let rules = Rules::compile(&content.health, &content.ignore_conditions)
+            .map_err(|error| format!("a health rule was refused: {error}"))?;
         let mut redactor = Redactor::default();
+        content.sensitive.iter().for_each(|value| redactor.learn(value.as_bytes()));
         let mut stages = Vec::new();
         for component in &mut content.components {
             let mut items: Vec<_> =
@@ -72,13 +80,27 @@ impl Plan {
                 .iter()
                 .filter(|item| item.id.is(SECRET))
                 .for_each(|item| redactor.learn_secret(&item.manifest.object()));
+            let hooks = component.hooks().iter().map(|hook| hook.manifest.object());
+            hooks.filter(|hook| ObjectId::of(hook).is(SECRET)).for_each(|secret| redactor.learn_secret(&secret));
             let amend = std::mem::take(&mut component.amend);
             let secrets = amend.iter().filter(|amendment| amendment.target.kind == SECRET.1);
             secrets.for_each(|amendment| redactor.learn_secret(&Value::Object(amendment.set.0.clone())));
             let amendments = amend.into_iter().map(|amendment| Amending::new(amendment, component, work)).collect();
-            stages.push(Stage { items, amendments, ..Stage::default() });
+            stages.push(Stage {
+                items,
+                amendments,
+                hooks: component.release.as_ref().map(|_| Runner::new(work)),
+                ..Stage::default()
+            });
         }
-        Ok(Self { content, rules: rules.into(), redactor: redactor.into(), stages, veto: None })
+        Ok(Self {
+            content,
+            rules: rules.into(),
+            redactor: redactor.into(),
+            stages,
+            veto: None,
+            readings: Readings::default(),
+        })
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {
@@ -94,8 +116,8 @@ impl Plan {
     /// Takes over from the last revision's plan, so that only what has changed is looked at, and keeps in the record the
     /// applied manifest of each object whose new one has to wait.
     pub fn succeed(&mut self, old: Self, ledger: &mut Ledger) {
-        let is_same_bundle = (&old.content.health, &old.content.service_account)
-            == (&self.content.health, &self.content.service_account);
+        let is_same_bundle = (&old.content.health, &old.content.ignore_conditions, &old.content.service_account)
+            == (&self.content.health, &self.content.ignore_conditions, &self.content.service_account);
         let mut olds = HashMap::new();
         for (component, stage) in old.content.components.iter().zip(old.stages) {
             olds.extend(stage.items.into_iter().map(|item| (item.id.clone(), (item, component))));

@@ -64,7 +64,10 @@ impl Item {
 impl Stage {
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         let items = self.items.iter().map(Item::row);
-        items.chain(self.amendments.iter().map(|amending| {
+        let hook = self.hooks.iter().filter_map(|hooks| {
+            Some(Row { id: hooks.waiting_for.as_ref()?, verdict: &hooks.progress.verdict, health: &Health::Skipped })
+        });
+        items.chain(hook).chain(self.amendments.iter().map(|amending| {
             let verdict = &amending.progress.verdict;
             Row {
                 id: &amending.id,
@@ -103,6 +106,7 @@ impl Worker {
         Report {
             pruning,
             kept: ledger.kept.clone(),
+            outdated: self.plan.readings.is_outdated,
             repairs: ledger.repairs,
             last_repair: ledger.last_repair.clone(),
             ..report

@@ -102,7 +102,8 @@ impl Worker {
             }
 
             let report = self.report(is_over);
-            let is_on_its_way = matches!(report.0.state, State::Progressing | State::Removing) && !report.2;
+            let is_on_its_way =
+                matches!(report.0.state, State::Progressing | State::Removing) && !report.2 && !report.0.outdated;
             if told.as_ref() == Some(&report) || self.ledger.orphan {
                 tell_by = None;
             } else if !is_on_its_way || *tell_by.get_or_insert(Instant::now() + SETTLING) <= Instant::now() {
@@ -157,8 +158,9 @@ impl Worker {
                 !self.ledger.removing && self.ledger.content.as_ref().map(Blob::digest) == Some(content.digest())
             }
         };
+        // Orders of one revision lie microseconds apart, and none of them downgrades another.
         // With nothing left on the member there is nothing that an old order could downgrade.
-        if ordered_at < self.ledger.ordered_at && !is_same && self.ledger.content.is_some() {
+        if ordered_at / 1000 < self.ledger.ordered_at / 1000 && !is_same && self.ledger.content.is_some() {
             let message = "the hub's order is older than the last one followed here, as after a restore from a backup: \
                            change the Bundle to make a new revision";
             return Err(Box::new(Report::new(State::Pending, "HubBehind", message)));

@@ -47,10 +47,15 @@ impl<'a> Agent<'a> {
         super::metric(&self.admin, &format!("fairlead_agent_{series}")).await
     }
 
-    /// Every request so far, but for the renewals of its Lease and the watches that it holds.
+    /// Every request so far, but for the renewals of its Lease, its watches, and its look at the member's APIs when
+    /// any test changes them.
     pub fn requests(&self) -> Vec<Request> {
         let mut requests = self.member.requests(&self.namespace);
-        requests.retain(|request| request.resource != "leases" && request.verb != "watch");
+        requests.retain(|request| {
+            request.resource != "leases"
+                && request.verb != "watch"
+                && !["/api", "/apis", "/version"].contains(&&*request.uri)
+        });
         requests
     }
 }

@@ -29,7 +29,8 @@ async fn one_cluster_cannot_read_or_report_on_anothers_work() {
     let holdings =
         ["app", "own"].map(|bundle| (bundle.to_owned(), theirs["content"].as_str().unwrap().to_owned())).into();
     let (sender, stream) = caller.open(Hello { holdings, ..caller.hello() }).await.unwrap();
-    let mut inbox = Inbox { stream, holdings: &mut HashMap::new() };
+    let mut holdings = HashMap::new();
+    let mut inbox = Inbox::new(stream, &mut holdings);
     assert!(matches!(inbox.next().await.unwrap(), Incoming::Welcome(bundles) if bundles == ["own".parse().unwrap()]));
     let Incoming::Order(_, order) = inbox.next().await.unwrap() else { panic!("its content should come whole") };
     assert!(

@@ -76,11 +76,7 @@ async fn a_field_dropped_after_adoption_goes_and_what_controllers_set_stays() {
         ("Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}"),
         ("templates/a.yaml", &documents(&[labelled(config_map("helm", "1"))])),
     ];
-    let mut helm = fairlead_e2e::command(fairlead_e2e::tool("helm"));
-    helm.env("KUBECONFIG", scene.member.kubeconfig())
-        .args(["install", "-n", "adopted", "c"])
-        .arg(scene.write("chart", &chart));
-    assert!(fairlead_e2e::output(helm, "").await.status.success());
+    scene.helm(&["install", "c", scene.write("chart", &chart).to_str().unwrap()]).await;
 
     // Under Full too, since the defaults that kubectl came to own are no difference.
     let before = [web, service.clone(), claim.clone()].map(labelled);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::scene::*;
 
 /// Makes an account that may do these things to ConfigMaps in the scene's namespace, and nothing else.
-async fn account(scene: &Scene<'_>, name: &str, verbs: &[&str]) -> Value {
+pub async fn account(scene: &Scene<'_>, name: &str, verbs: &[&str]) -> Value {
     let rbac = |kind| object("rbac.authorization.k8s.io/v1", kind, name);
     let role = with(rbac("Role"), "/rules", json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs}]));
     let mut binding = with(

@@ -277,3 +277,55 @@ pub fn incompressible(count: usize) -> Vec<Value> {
 pub fn documents<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
     objects.into_iter().map(|object| format!("---\n{}", fairlead_render::yaml::write(object))).collect()
 }
+
+pub const CHART: (&str, &str) = ("Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+
+impl Scene<'_> {
+    /// Applies these files as the Bundle `app` for `edge`. `spec` is its fairlead.yaml, less the namespace.
+    pub async fn apply(&self, spec: Value, files: &[(&str, &str)]) {
+        let config = with(spec, "/defaultNamespace", self.name.clone()).to_string();
+        self.write("app", &[files, &[("fairlead.yaml", &config)]].concat());
+        self.hubctl(&["apply", "app", "--to", "env"]).await;
+    }
+
+    /// Waits until `hubctl status app` has this text, and returns all of it.
+    pub async fn says(&self, text: &str) -> String {
+        eventually(&format!("the status has {text:?}"), || async {
+            let status = self.hubctl(&["status", "app"]).await;
+            if status.contains(text) { Ok(status) } else { Err(status) }
+        })
+        .await
+    }
+
+    pub async fn helm(&self, arguments: &[&str]) -> String {
+        let mut helm = fairlead_e2e::command(fairlead_e2e::tool("helm"));
+        helm.env("KUBECONFIG", self.member.kubeconfig()).args(["-n", &self.name]).args(arguments);
+        let ended = fairlead_e2e::output(helm, "").await;
+        assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+        String::from_utf8_lossy(&ended.stdout).into()
+    }
+
+    /// Stores a Secret in the workspace.
+    pub async fn hub_secret(&self, name: &str, data: Value) {
+        let secret =
+            with(with(object("v1", "Secret", name), "/stringData", data), "/metadata/namespace", self.name.clone());
+        self.hub.plane.apply(&secret.to_string()).await;
+    }
+}
+
+/// A spec with one component, `shop`, of this chart.
+pub fn chart(helm: Value) -> Value {
+    json!({"components": [{"name": "shop", "helm": helm}]})
+}
+
+/// A template for a ConfigMap with these lines of data.
+pub fn template(name: &str, data: &[&str]) -> String {
+    format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  {}\n", data.join("\n  "))
+}
+
+/// What `hubctl render` gives, by `Kind name`.
+pub async fn rendered(workspace: &Workspace<'_>, arguments: &[&str]) -> std::collections::BTreeMap<String, Value> {
+    let stream = format!("\n{}", workspace.hubctl(&[&["render"], arguments].concat()).await);
+    let objects = stream.split("\n---\n").skip(1).map(|document| yaml(&format!("{document}\n")));
+    objects.map(|object| (format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"])), object)).collect()
+}

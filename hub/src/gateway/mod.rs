@@ -1,6 +1,7 @@
 //! The gRPC server that agents dial. A caller is whoever holds the key that its handshake proved.
 
 mod orders;
+mod reads;
 mod reports;
 mod session;
 
@@ -21,7 +22,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use self::session::Session;
-pub use self::session::Sessions;
+pub use self::{reads::Reader, session::Sessions};
 use crate::{
     app::Hub,
     enrol::{JoinError, Joins},
@@ -30,7 +31,7 @@ use crate::{
 
 const GREETING_DEADLINE: Duration = Duration::from_secs(10);
 const HANDSHAKES_AT_ONCE: usize = 1024;
-const LARGEST_MESSAGE: usize = 1 << 20;
+
 /// A slow agent makes its sender wait, and is then sent the latest state and not a backlog.
 const OUTBOX: usize = 2;
 
@@ -53,7 +54,7 @@ pub async fn serve(
         .http2_keepalive_interval(Some(KEEPALIVE))
         .http2_keepalive_timeout(Some(KEEPALIVE))
         .max_concurrent_streams(4)
-        .serve_with_incoming(service.max_decoding_message_size(LARGEST_MESSAGE), secured)
+        .serve_with_incoming(service.max_decoding_message_size(fairlead_proto::LARGEST_AGENT_MESSAGE), secured)
         .await
 }
 
@@ -99,22 +100,22 @@ impl gateway_server::Gateway for Gateway {
         let Some(Body::Hello(hello)) = first.and_then(|message| message.body) else {
             return Err(invalid("a stream starts with a hello"));
         };
-        let session = self.admit(&hello, key).await?;
         let (outbox, stream) = mpsc::channel(OUTBOX);
+        let session = self.admit(&hello, key, &outbox).await?;
         tokio::spawn(converse(self.hub.clone(), session, hello, inbox, outbox));
         Ok(Response::new(ReceiverStream::new(stream)))
     }
 }
 
 impl Gateway {
-    async fn admit(&self, hello: &Hello, key: Vec<u8>) -> Result<Arc<Session>, Status> {
+    async fn admit(&self, hello: &Hello, key: Vec<u8>, outbox: &Outbox) -> Result<Arc<Session>, Status> {
         let hub = &*self.hub;
         hello.greeting.clone().unwrap_or_default().check().map_err(Status::failed_precondition)?;
         let cluster = ClusterKey {
             workspace: hello.workspace.parse().map_err(invalid)?,
             name: hello.cluster.parse().map_err(invalid)?,
         };
-        let session = Arc::new(Session::new(cluster.clone(), hello, key, &hub.replicas.own));
+        let session = Arc::new(Session::new(cluster.clone(), hello, key, &hub.replicas.own, outbox));
         // Under the index's lock, so that the Cluster cannot be deleted between the check and the entry.
         let enter = || {
             let fleet = hub.index.fleet();
@@ -144,6 +145,7 @@ async fn converse(hub: Arc<Hub>, session: Arc<Session>, hello: Hello, inbox: Str
         end = reports::receive(&hub, &session, inbox) => end,
         () = orders::send(&hub, &session, hello.holdings, &outbox) => Status::cancelled("the agent stopped reading"),
     };
+    session.end("the stream has ended");
     hub.sessions.leave(&session);
     hub.metrics.agents.dec();
     hub.index.cluster_queue.add(session.cluster.clone());

@@ -36,6 +36,7 @@ pub async fn receive(hub: &Hub, session: &Session, mut inbox: Streaming<AgentMes
                 hub.index.work_queue.add(WorkKey { cluster: session.cluster.clone(), bundle });
             }
             Some(Body::Resend(resend)) => own(&resend.bundle).into_iter().for_each(|bundle| session.wake(bundle, true)),
+            Some(Body::Answer(answer)) => session.reads.answered(answer),
             Some(Body::Hello(_)) => return Status::invalid_argument("a stream has one hello"),
             // Something that a newer agent may say, and that we may ignore.
             None => {}

@@ -11,6 +11,7 @@ use std::{
 use fairlead_proto::Hello;
 use fairlead_shared::{
     api::{Cluster, Connection, Listing, MESSAGE_BYTES, Report, VALUE_BYTES, status_time},
+    content::Digest,
     name::BundleName,
     text::cut,
     trust,
@@ -19,6 +20,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 
+use super::{Outbox, reads::Reads};
 use crate::index::{ClusterKey, WorkKey};
 
 /// The same for a Cluster that does not exist as for one with another key, so that it tells a stranger nothing.
@@ -31,6 +33,7 @@ pub struct Session {
     pub cluster: ClusterKey,
     pub connection: Connection,
     pub agent_version: String,
+    pub reads: Reads,
     id: String,
     key: Vec<u8>,
     /// The Cluster's status has named this stream, so any other that it names is newer.
@@ -48,6 +51,8 @@ pub struct Member {
     pub kubernetes_version: String,
     pub unreachable: Option<String>,
     pub orphans: Listing<BundleName>,
+    /// Still packed, since most clusters have one that is stored already.
+    pub platform: Option<(Digest, bytes::Bytes)>,
 }
 
 pub struct Answer {
@@ -88,7 +93,7 @@ impl Sessions {
 }
 
 impl Session {
-    pub fn new(cluster: ClusterKey, hello: &Hello, key: Vec<u8>, replica: &str) -> Self {
+    pub fn new(cluster: ClusterKey, hello: &Hello, key: Vec<u8>, replica: &str, outbox: &Outbox) -> Self {
         Self {
             cluster,
             connection: Connection {
@@ -97,6 +102,7 @@ impl Session {
                 since: status_time(Timestamp::now()),
             },
             agent_version: cut(hello.greeting.clone().unwrap_or_default().version, VALUE_BYTES),
+            reads: Reads::new(outbox),
             id: hello.id.clone(),
             key,
             recorded: AtomicBool::new(false),
@@ -167,6 +173,7 @@ impl From<fairlead_proto::Member> for Member {
             kubernetes_version: cut(member.kubernetes_version, VALUE_BYTES),
             unreachable: member.unreachable.map(|why| cut(why, MESSAGE_BYTES)),
             orphans: Listing::of(orphans.into_iter()),
+            platform: member.platform_digest.parse().ok().map(|digest| (digest, member.platform.to_vec().into())),
         }
     }
 }

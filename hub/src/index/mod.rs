@@ -13,6 +13,7 @@ use std::{
 
 use fairlead_shared::{
     api::{Bundle, Cluster, Work},
+    content::Digest,
     kube::{Typed, watch::Event},
     name::{BundleName, ClusterName},
 };
@@ -43,6 +44,8 @@ pub struct Fleet {
     pub clusters: Table<Cluster>,
     pub works: Table<Work>,
     works_by_cluster: HashMap<ClusterKey, BTreeMap<BundleName, Arc<Work>>>,
+    /// How many Clusters have each platform.
+    pub platforms: HashMap<Key<Digest>, usize>,
     /// For each Bundle, the clusters on which it has to be looked at again.
     touched: HashMap<BundleKey, BTreeSet<ClusterName>>,
 }
@@ -172,8 +175,18 @@ impl Indexed for Cluster {
         hub.index.cluster_queue.add(key.clone());
         hub.sessions.check(&key, fleet.cluster(&key).as_deref());
 
+        let platform = |cluster: &Option<Arc<Cluster>>| Some(key.beside(&cluster.as_ref()?.status.as_ref()?.platform?));
+        platform(&after).into_iter().for_each(|platform| *fleet.platforms.entry(platform).or_default() += 1);
+        platform(&before)
+            .into_iter()
+            .for_each(|platform| _ = fleet.platforms.entry(platform).and_modify(|count| *count -= 1));
+        fleet.platforms.retain(|_, count| *count > 0);
+
         fn what_placements_see(cluster: &Cluster) -> impl PartialEq {
-            (&cluster.metadata.labels, cluster.metadata.deletion_timestamp.is_some(), cluster.offline())
+            let (metadata, status) = (&cluster.metadata, cluster.status.as_ref());
+            let for_renders =
+                (&metadata.annotations, &cluster.spec.values, status.map(|it| (it.platform, &it.connection)));
+            (&metadata.labels, metadata.deletion_timestamp.is_some(), cluster.offline(), for_renders)
         }
         if before.as_deref().map(what_placements_see) != after.as_deref().map(what_placements_see) {
             let bundles: Vec<_> =

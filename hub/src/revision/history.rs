@@ -38,10 +38,13 @@ pub struct History {
 pub struct Revision {
     pub number: u32,
     pub created: Timestamp,
-    /// The Bundle's spec, less its targets.
+
     pub snapshot: Digest,
     pub source: Option<Digest>,
-    pub content: Digest,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub charts: Vec<Digest>,
+    /// If it is the same for every cluster.
+    pub content: Option<Digest>,
 }
 
 impl Default for History {
@@ -81,9 +84,13 @@ impl History {
     }
 
     pub fn digests(&self) -> impl Iterator<Item = Digest> {
-        self.revisions
-            .iter()
-            .flat_map(|revision| [revision.snapshot, revision.content].into_iter().chain(revision.source))
+        self.revisions.iter().flat_map(|revision| {
+            [revision.snapshot]
+                .into_iter()
+                .chain(revision.content)
+                .chain(revision.source)
+                .chain(revision.charts.iter().copied())
+        })
     }
 
     /// Adds a revision, and drops all but the last ten and those `in_use`.
@@ -103,8 +110,14 @@ mod tests {
         let mut history = History::default();
         for number in 1..=15 {
             let digest = Digest::of(b"");
-            let revision =
-                Revision { number, created: Timestamp::UNIX_EPOCH, snapshot: digest, source: None, content: digest };
+            let revision = Revision {
+                number,
+                created: Timestamp::UNIX_EPOCH,
+                snapshot: digest,
+                source: None,
+                charts: Vec::new(),
+                content: None,
+            };
             history.push(revision, &[2].into());
         }
         let numbers: Vec<_> = history.revisions.iter().map(|revision| revision.number).collect();

@@ -4,34 +4,43 @@
 //! rendered before is known by the digest of its snapshot, across restarts too, and is not rendered again.
 
 mod history;
+mod pool;
+mod renders;
+mod snapshot;
 
 use std::sync::Arc;
 
+use fairlead_render::{Facts, Fault, Recipe};
 use fairlead_shared::{
     api::{Bundle, BundleSpec, Work},
-    content::{Blob, FormatError, Source, StoreError},
-    json,
+    content::{Blob, FormatError, StoreError},
     kube::ApiError,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-pub use self::history::{History, Revision};
+use self::snapshot::{Snapshot, present};
+pub use self::{
+    history::{History, Revision},
+    pool::Pool,
+    renders::{Delivery, Renders, watch_values},
+};
 use crate::{app::Hub, index::BundleKey};
-
-const SNAPSHOT_FORMAT: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RevisionError {
     #[error("{0}")]
     Render(#[from] fairlead_render::Error),
+    /// A chart or values that could not be had.
+    #[error("{0}")]
+    Fetch(#[from] Fault),
     #[error("spec.source: {0}. `hubctl apply` stores the files again")]
     Source(StoreError),
-    #[error("spec.source: these are not a directory's files: {0}")]
-    SourceFormat(FormatError),
-    #[error("cannot store the revision: {0}")]
+    #[error("stored content cannot be used: {0}")]
+    Format(#[from] FormatError),
+    #[error("cannot read or store the revision: {0}")]
     Store(#[from] StoreError),
-    #[error("cannot read or write the revision history: {0}")]
+    #[error("cannot read or write what the revision needs: {0}")]
     Api(#[from] ApiError),
     #[error("cannot read ConfigMap {0}: {1}")]
     History(String, FormatError),
@@ -40,7 +49,7 @@ pub enum RevisionError {
 impl RevisionError {
     /// Whether only a change to the Bundle can mend it.
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::Render(_) | Self::SourceFormat(_))
+        matches!(self, Self::Render(_) | Self::Format(_))
     }
 }
 
@@ -52,44 +61,46 @@ pub async fn load(hub: &Hub, key: &BundleKey) -> Result<History, RevisionError> 
 
 /// Makes the Bundle's spec the latest revision in `history`, unless it is already, and returns the stored history.
 pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &History) -> Result<History, RevisionError> {
+    let (workspace, latest) = (&key.workspace, history.latest());
     let spec = BundleSpec { targets: Vec::new(), ..bundle.spec.clone() };
-    let snapshot = Blob::new(json::bytes(&serde_json::json!({"format": SNAPSHOT_FORMAT, "spec": spec})));
-    let latest = history.latest();
-    let unchanged = latest.filter(|latest| latest.snapshot == snapshot.digest());
+    fairlead_render::check(&spec)?;
+    let snapshot = Snapshot::take(hub, workspace, spec, latest.map(|latest| latest.snapshot)).await?;
+    let encoded = snapshot.encode();
+    let unchanged = latest.filter(|latest| latest.snapshot == encoded.digest());
     let is_stored = match unchanged {
-        Some(latest) => match hub.contents.store(&key.workspace).get(latest.content).await {
-            Err(error @ StoreError::Api(_)) => return Err(error.into()),
-            found => found.is_ok(),
-        },
+        Some(latest) => {
+            let stored = hub.contents.store(workspace).get(latest.content.unwrap_or(latest.snapshot)).await;
+            present(stored.map_err(Into::into))?.is_some()
+        }
         None => false,
     };
 
     let mut revised = history.clone();
     revised.targets = bundle.spec.targets.clone();
     if !is_stored {
-        let content = render(hub, key, &spec).await?;
+        let rendered = render_for_all(hub, key, &snapshot).await?;
         // What is being stored again after a loss must not lean on anything else that may be lost.
         let like = latest.filter(|_| unchanged.is_none());
-        let (snapshot, content) = tokio::try_join!(
-            hub.contents.put(&key.workspace, snapshot, like.map(|like| like.snapshot)),
-            hub.contents.put(&key.workspace, content, like.map(|like| like.content)),
-        )?;
+        let (digest, content) =
+            tokio::try_join!(hub.contents.put(workspace, encoded, like.map(|like| like.snapshot)), async {
+                let Some(rendered) = rendered else { return Ok(None) };
+                hub.contents.put(workspace, rendered, like.and_then(|like| like.content)).await.map(Some)
+            })?;
         if unchanged.is_none_or(|latest| latest.content != content) {
             let works = works_of(hub, key);
             let newest = works.iter().map(|work| work.spec.revision).chain(latest.map(|latest| latest.number)).max();
             // A history that was not restored with its Works must not make their old content a new revision.
-            let known = works
-                .iter()
-                .map(|work| &work.spec)
-                .filter(|work| latest.is_none() && work.content == content && work.removal.is_none());
-            let (number, created) = known
-                .map(|work| (work.revision, work.ordered_at.0))
-                .min()
-                .unwrap_or((newest.unwrap_or(0).saturating_add(1), Timestamp::now()));
+            let known = works.iter().map(|work| &work.spec).filter(|work| latest.is_none() && work.removal.is_none());
+            let known = known.filter(|work| content.is_none_or(|content| content == work.content));
+            // In whole milliseconds, which leaves the microseconds for a revision's later orders.
+            let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
+            let fresh = (newest.unwrap_or(0).saturating_add(1), now);
+            let (number, created) = known.map(|work| (work.revision, work.ordered_at.0)).min().unwrap_or(fresh);
             let held = works.iter().filter_map(|work| work.status.as_ref()?.report.revision);
             let in_use = works.iter().map(|work| work.spec.revision).chain(held).collect();
-            let source = spec.source.map(|source| source.digest);
-            revised.push(Revision { number, created, snapshot, source, content }, &in_use);
+            let (source, charts) =
+                (snapshot.spec.source.map(|source| source.digest), snapshot.charts.into_values().collect());
+            revised.push(Revision { number, created, snapshot: digest, source, charts, content }, &in_use);
             tracing::info!(bundle = %key, revision = number, "new revision");
         }
     }
@@ -103,17 +114,19 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
     Ok(revised)
 }
 
-async fn render(hub: &Hub, key: &BundleKey, spec: &BundleSpec) -> Result<Blob, RevisionError> {
-    let source = match &spec.source {
-        Some(source) => {
-            let stored = hub.contents.store(&key.workspace).get(source.digest).await.map_err(RevisionError::Source)?;
-            Source::decode(&stored.blob).map_err(RevisionError::SourceFormat)?
-        }
-        None => Source::default(),
-    };
-    let rendered = tokio::task::block_in_place(|| fairlead_render::render(spec, &source).map(|done| done.encode()));
+/// `None` for a revision that has to be rendered for each cluster.
+async fn render_for_all(hub: &Hub, key: &BundleKey, snapshot: &Snapshot) -> Result<Option<Blob>, RevisionError> {
+    let inputs = snapshot.inputs(hub, &key.workspace).await?;
+    if fairlead_render::varies(&snapshot.spec) {
+        return Ok(None);
+    }
+    let recipe = Recipe::new(&snapshot.spec, &Facts::default()).map_err(fairlead_render::Error::from)?;
+    let needs_program = recipe.needs_program();
+    let render = move || fairlead_render::render(&inputs, &recipe, None, None).map(|rendered| rendered.encode());
+    // Plain manifests take moments, and should not wait behind other Bundles' charts.
+    let rendered = if needs_program { hub.pool.run(render).await } else { tokio::task::block_in_place(render) };
     hub.metrics.rendered(rendered.is_ok());
-    Ok(rendered?)
+    Ok(Some(rendered?))
 }
 
 fn works_of(hub: &Hub, key: &BundleKey) -> Vec<Arc<Work>> {

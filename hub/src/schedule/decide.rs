@@ -1,47 +1,47 @@
 //! What one Work should say: a pure function of a Bundle's latest revision, the Cluster and the Work as it stands.
 
 use fairlead_shared::{
-    api::{Labels, Removal, Target, WorkSpec},
+    api::{BundleSpec, Labels, Removal, Target, WorkSpec},
     name::{BundleName, ClusterName},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use crate::revision::Revision;
+use crate::revision::{Delivery, Revision};
 
 /// What a Bundle is to be, and where.
 pub struct Aim<'a> {
     pub bundle: &'a BundleName,
     pub targets: &'a [Target],
     pub revision: &'a Revision,
+    /// The revision's spec, if it may have overrides.
+    pub spec: Option<&'a BundleSpec>,
 }
 
 impl Aim<'_> {
     pub fn wants(&self, cluster: &ClusterName, labels: &Labels) -> bool {
         self.targets.iter().any(|target| target.matches(cluster, labels))
+            && !self.spec.is_some_and(|spec| fairlead_render::is_skipped(spec, cluster, labels))
     }
 
-    /// The order to store for a Cluster that exists, or `None` if `work` is right as it is.
+    /// The order to store for a Cluster that exists, or `None` if `work` is right as it is. `delivery` is `None` for a
+    /// cluster that is not wanted.
     pub fn order(
         &self,
         cluster: &ClusterName,
-        labels: &Labels,
+        delivery: Option<Delivery>,
         work: Option<&WorkSpec>,
         now: Timestamp,
     ) -> Option<WorkSpec> {
-        if !self.wants(cluster, labels) {
+        let Revision { number, created, .. } = *self.revision;
+        let Some(Delivery { content, inputs }) = delivery else {
             // An agent may be holding an older order, from a hub that was restored. A new revision is the way forward.
-            let work = work.filter(|work| {
-                work.removal.is_none() || work.ordered_at.0.as_microsecond() < self.revision.created.as_microsecond()
-            })?;
-            return Some(removal(
-                work,
-                work.removal.unwrap_or(Removal::NoLongerTargeted),
-                now.max(self.revision.created),
-            ));
-        }
-        let Revision { number, content, created, .. } = *self.revision;
-        if work.is_some_and(|work| work.removal.is_none() && work.revision == number && work.content == content) {
+            let work = work.filter(|work| work.removal.is_none() || work.ordered_at.0 < created)?;
+            return Some(removal(work, work.removal.unwrap_or(Removal::NoLongerTargeted), now.max(created)));
+        };
+        if work.is_some_and(|work| {
+            (work.removal, work.revision, work.content, work.inputs) == (None, number, content, inputs)
+        }) {
             return None;
         }
         Some(WorkSpec {
@@ -51,6 +51,7 @@ impl Aim<'_> {
             ordered_at: after(work, created),
             revision: number,
             content,
+            inputs,
             previous: work.and_then(|work| if work.content == content { work.previous } else { Some(work.content) }),
             removal: None,
         })
@@ -79,15 +80,25 @@ mod tests {
 
     fn revision(number: u32, content: u8, second: i64) -> Revision {
         let content = Digest::of(&[content]);
-        Revision { number, created: Timestamp::from_second(second).unwrap(), snapshot: content, source: None, content }
+        Revision {
+            number,
+            created: Timestamp::from_second(second).unwrap(),
+            snapshot: content,
+            source: None,
+            charts: Vec::new(),
+            content: Some(content),
+        }
     }
 
     fn order(wanted: &[u8], revision: &Revision, label: u8, work: Option<&WorkSpec>, second: i64) -> Option<WorkSpec> {
         let selector = |value: &u8| Some(Selector { match_labels: env(*value), ..Default::default() });
         let targets: Vec<_> =
             wanted.iter().map(|value| Target { cluster_name: None, cluster_selector: selector(value) }).collect();
-        let aim = Aim { bundle: &"shop".parse().unwrap(), targets: &targets, revision };
-        aim.order(&"edge".parse().unwrap(), &env(label), work, Timestamp::from_second(second).unwrap())
+        let aim = Aim { bundle: &"shop".parse().unwrap(), targets: &targets, revision, spec: None };
+        let cluster = "edge".parse().unwrap();
+        let delivery =
+            aim.wants(&cluster, &env(label)).then_some(Delivery { content: revision.snapshot, inputs: None });
+        aim.order(&cluster, delivery, work, Timestamp::from_second(second).unwrap())
     }
 
     #[test]
@@ -115,7 +126,7 @@ mod tests {
                 }
                 prop_assert_eq!(order(&wanted, &latest, label, work.as_ref(), clock), None);
                 let deployed = work.as_ref().filter(|work| work.removal.is_none()).map(|work| (work.revision, work.content));
-                prop_assert_eq!(deployed, wanted.contains(&label).then_some((latest.number, latest.content)));
+                prop_assert_eq!(deployed, wanted.contains(&label).then_some((latest.number, latest.snapshot)));
             }
         }
     }

@@ -9,7 +9,10 @@ mod withdraw;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -26,13 +29,14 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::{decide::Aim, tally::Tally};
 use crate::{
     app::Hub,
     index::BundleKey,
-    revision::{self, History, RevisionError},
+    revision::{self, Delivery, History, Renders, RevisionError},
     status::outcome,
 };
 
@@ -43,8 +47,6 @@ const RECHECK_AFTER: Duration = Duration::from_secs(3);
 
 struct Scheduler {
     hub: Arc<Hub>,
-    /// Bounds the writes of all Bundles together.
-    writes: Semaphore,
     progress: Mutex<HashMap<BundleKey, Progress>>,
 }
 
@@ -52,11 +54,21 @@ struct Scheduler {
 struct Progress {
     uid: Option<String>,
     history: Option<History>,
+    /// For the revision with this number, if that differs between clusters.
+    renders: Option<(u32, Renders)>,
+    /// Set by `watches` when values on the hub change.
+    has_new_values: Arc<AtomicBool>,
+    /// For the generation beside them.
+    watches: (Option<i64>, Vec<AbortOnDropHandle<()>>),
+    /// When to try a cluster's failed render again.
+    held_up: HashMap<ClusterName, Instant>,
     /// The generation that needs no further attempt to render it.
     revised: Option<i64>,
     /// Why the present spec is not the latest revision.
     failure: Option<String>,
     retry: Retry,
+    /// The generation whose last attempt failed, and when to make the next.
+    not_before: Option<(Option<i64>, Instant)>,
     /// When to see whether the content is still stored, since an agent has said that it could not get it.
     recheck: Option<Instant>,
     tally: Tally,
@@ -65,8 +77,7 @@ struct Progress {
 }
 
 pub async fn run(hub: &Arc<Hub>) {
-    let writes = Semaphore::new(hub.workers);
-    let scheduler = Arc::new(Scheduler { hub: hub.clone(), writes, progress: Mutex::default() });
+    let scheduler = Arc::new(Scheduler { hub: hub.clone(), progress: Mutex::default() });
     let reconcile = |key: BundleKey| {
         let scheduler = scheduler.clone();
         async move { outcome("schedule", &key, scheduler.reconcile(&key).await) }
@@ -89,9 +100,14 @@ impl Scheduler {
         let mut progress = earlier.filter(|earlier| earlier.uid == bundle.metadata.uid).unwrap_or_else(|| Progress {
             uid: bundle.uid(),
             history: None,
+            renders: None,
+            has_new_values: Arc::default(),
+            watches: Default::default(),
+            held_up: HashMap::new(),
             revised: None,
             failure: None,
             recheck: None,
+            not_before: None,
             retry: Retry::between(Duration::from_millis(200), Duration::from_secs(30)),
             tally: Tally::default(),
             quiet_since: Instant::now(),
@@ -104,8 +120,18 @@ impl Scheduler {
     async fn advance(&self, key: &BundleKey, bundle: &Bundle, progress: &mut Progress) -> Result<(), ApiError> {
         let hub = &*self.hub;
         let is_lost = progress.recheck.take_if(|due| *due <= Instant::now()).is_some();
+        if progress.watches.0 != bundle.metadata.generation {
+            let watches = revision::watch_values(&self.hub, key, &bundle.spec, &progress.has_new_values);
+            progress.watches = (bundle.metadata.generation, watches);
+        }
+        let has_new_values = progress.has_new_values.swap(false, Ordering::Relaxed);
+        // After a failure that may pass, other events are no reason to try again before the time.
+        let is_due = progress.revised != bundle.metadata.generation
+            && progress
+                .not_before
+                .is_none_or(|(generation, at)| generation != bundle.metadata.generation || at <= Instant::now());
         let (guarded, ()) = tokio::join!(withdraw::guard(hub, key, bundle), async {
-            if is_lost || progress.revised != bundle.metadata.generation {
+            if is_lost || has_new_values || is_due {
                 self.revise(key, bundle, progress).await;
             }
         });
@@ -113,12 +139,14 @@ impl Scheduler {
         let placed = self.place(key, bundle, progress).await;
         self.report(key, bundle, progress).await?;
         placed?;
-        if let Some(due) = progress.recheck {
-            hub.index.bundle_queue.add_after(key.clone(), due - Instant::now());
-        }
-        if progress.revised != bundle.metadata.generation {
-            hub.index.bundle_queue.add_after(key.clone(), progress.retry.next_wait());
-        }
+        let due = progress
+            .held_up
+            .values()
+            .copied()
+            .chain(progress.recheck)
+            .chain(progress.not_before.map(|(_, at)| at))
+            .min();
+        due.inspect(|due| hub.index.bundle_queue.add_after(key.clone(), *due - Instant::now()));
         Ok(())
     }
 
@@ -131,8 +159,14 @@ impl Scheduler {
                 progress.history = Some(revision::load(hub, key).await?);
             }
             let history = progress.history.get_or_insert_default();
-            *history = revision::revise(hub, key, bundle, history).await?;
-            Ok(())
+            let revised = revision::revise(hub, key, bundle, history).await.map(|revised| *history = revised);
+            // Whether or not that worked, the last good revision has clusters to serve.
+            let varying = history.latest().filter(|latest| latest.content.is_none());
+            progress.renders.take_if(|(number, _)| varying.is_none_or(|latest| latest.number != *number));
+            if let Some(latest) = varying.filter(|_| progress.renders.is_none()) {
+                progress.renders = Some((latest.number, Renders::load(hub, key, latest).await?));
+            }
+            revised
         }
         .await;
         let is_final = revised.as_ref().err().is_none_or(RevisionError::is_final);
@@ -142,6 +176,8 @@ impl Scheduler {
             tracing::warn!(bundle = %key, error = failure, "cannot make a revision");
         }
         progress.failure = failure;
+        progress.not_before =
+            (!is_final).then(|| (bundle.metadata.generation, Instant::now() + progress.retry.next_wait()));
         if is_final {
             progress.retry.reset();
             progress.quiet_since = Instant::now() - STATUS_GAP.1;
@@ -153,16 +189,26 @@ impl Scheduler {
     /// Stores the orders that the touched clusters need, and counts them again.
     async fn place(&self, key: &BundleKey, bundle: &Bundle, progress: &mut Progress) -> Result<(), ApiError> {
         let hub = &*self.hub;
-        let touched: BTreeSet<_> = hub.index.fleet().take_touched(key);
+        let mut touched: BTreeSet<_> = hub.index.fleet().take_touched(key);
+        touched.extend(progress.held_up.extract_if(|_, due| *due <= Instant::now()).map(|(cluster, _)| cluster));
         let Some((history, revision)) = progress.history.as_ref().and_then(|it| Some((it, it.latest()?))) else {
             return Ok(());
         };
-        let aim = Aim { bundle: &key.name, targets: &history.targets, revision };
-        let visits =
-            stream::iter(touched).map(async |cluster| (self.visit(key, bundle, &aim, &cluster).await, cluster));
+        let renders = progress.renders.as_ref().map(|(_, renders)| renders);
+        if revision.content.is_none() && renders.is_none() {
+            return Ok(());
+        }
+        let aim = Aim { bundle: &key.name, targets: &history.targets, revision, spec: renders.map(|it| &it.spec) };
+        let visits = stream::iter(touched)
+            .map(async |cluster| (self.visit(key, bundle, &aim, renders, &cluster).await, cluster));
+        renders.inspect(|renders| renders.forget_unused(hub, key));
         let mut visits = visits.buffer_unordered(hub.workers).boxed();
         let mut result = Ok(());
         while let Some((visited, cluster)) = visits.next().await {
+            let visited = visited.map(|(placement, retry)| {
+                progress.held_up.extend(retry.map(|retry| (cluster.clone(), retry)));
+                placement
+            });
             let placement = visited.unwrap_or_else(|error| {
                 hub.index.fleet().touch(key.clone(), cluster.clone());
                 let (reason, message) = ("NotOrdered".into(), format!("cannot store the Work: {error}"));
@@ -177,13 +223,15 @@ impl Scheduler {
         result
     }
 
+    /// Gives how the cluster stands, and when to try again if its render has failed.
     async fn visit(
         &self,
         key: &BundleKey,
         bundle: &Bundle,
         aim: &Aim<'_>,
+        renders: Option<&Renders>,
         name: &ClusterName,
-    ) -> Result<Option<Placement>, ApiError> {
+    ) -> Result<(Option<Placement>, Option<Instant>), ApiError> {
         let cluster_key = key.beside(name);
         let (cluster, work, is_superseded) = {
             let fleet = self.hub.index.fleet();
@@ -191,18 +239,36 @@ impl Scheduler {
             (fleet.cluster(&cluster_key), fleet.work(&cluster_key, &key.name), generation != bundle.metadata.generation)
         };
         // A newer spec visits every cluster again, so the rest of a long rollout need not get this one first.
-        let Some(cluster) = cluster.filter(|_| !is_superseded) else { return Ok(None) };
-        match aim.order(name, cluster.labels(), work.as_ref().map(|work| &work.spec), Timestamp::now()) {
-            Some(order) => {
-                self.store(key, work.as_deref(), order.clone()).await?;
-                Ok(Some(Work::new("", order).placement(&cluster)))
-            }
-            None => Ok(work.map(|work| work.placement(&cluster))),
-        }
+        let Some(cluster) = cluster.filter(|_| !is_superseded) else { return Ok((None, None)) };
+        let delivery = match renders {
+            _ if !aim.wants(name, cluster.labels()) => None,
+            None => aim.revision.content.map(|content| Delivery { content, inputs: None }),
+            Some(renders) => match renders.deliver(&self.hub, &cluster_key, &cluster, work.as_deref()).await {
+                Ok(delivery) => Some(delivery),
+                Err(holdup) => {
+                    let offline = cluster.offline().map(|(reason, message)| (State::Offline, reason, message));
+                    let (state, reason, message) = offline.unwrap_or((holdup.state, holdup.reason, &holdup.message));
+                    return Ok((
+                        Some(Placement {
+                            state,
+                            cluster: name.clone(),
+                            reason: reason.into(),
+                            message: message.into(),
+                        }),
+                        holdup.retry,
+                    ));
+                }
+            },
+        };
+        let Some(order) = aim.order(name, delivery, work.as_ref().map(|work| &work.spec), Timestamp::now()) else {
+            return Ok((work.map(|work| work.placement(&cluster)), None));
+        };
+        self.store(key, work.as_deref(), order.clone()).await?;
+        Ok((Some(Work::new("", order).placement(&cluster)), None))
     }
 
     async fn store(&self, key: &BundleKey, work: Option<&Work>, spec: WorkSpec) -> Result<(), ApiError> {
-        let (hub, _permit) = (&*self.hub, self.writes.acquire().await);
+        let (hub, _permit) = (&*self.hub, self.hub.orders.acquire().await);
         let fresh = || labelled(&key.workspace, &Work::name_for(&spec.bundle, &spec.cluster), []);
         let mut metadata = work.map_or_else(fresh, |work| work.metadata.clone());
         let labels = metadata.labels.get_or_insert_default();

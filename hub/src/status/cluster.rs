@@ -2,12 +2,15 @@
 
 use fairlead_shared::{
     api::{Cluster, Conditions, Counts, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
+    content::{Blob, Digest, Platform, StoreError},
     kube::ApiError,
     lease,
 };
 use jiff::Timestamp;
 
 use crate::{app::Hub, index::ClusterKey};
+
+const LARGEST_PLATFORM: usize = 4 << 20;
 
 pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
     let (cluster, works) = {
@@ -39,6 +42,12 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
             status.agent_version = session.agent_version.clone();
             status.kubernetes_version = member.kubernetes_version;
             status.orphans = member.orphans;
+            // Once for each stream too, in case a restore has brought the status back without the content.
+            if let Some((digest, frame)) =
+                member.platform.filter(|(digest, _)| status.platform != Some(*digest) || !session.is_recorded())
+            {
+                status.platform = store_platform(hub, key, digest, &frame).await?.or(status.platform);
+            }
             member.unreachable.map(|why| ("MemberUnreachable", format!("the agent cannot use its own cluster: {why}")))
         }
         (None, Some(stored)) if stored.replica == hub.replicas.own => {
@@ -87,4 +96,18 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
 async fn is_gone(hub: &Hub, key: &ClusterKey) -> Result<bool, ApiError> {
     let cluster: Option<Cluster> = hub.kube.get(&key.workspace, &key.name).await?;
     Ok(cluster.is_none_or(|cluster| cluster.metadata.deletion_timestamp.is_some()))
+}
+
+/// `None` if what the agent sent is not a platform.
+async fn store_platform(hub: &Hub, key: &ClusterKey, digest: Digest, frame: &[u8]) -> Result<Option<Digest>, ApiError> {
+    let is_platform = |blob: &Blob| blob.bytes().len() <= LARGEST_PLATFORM && Platform::decode(blob).is_ok();
+    let Some(blob) = Blob::unpack(frame, None, digest).ok().filter(is_platform) else { return Ok(None) };
+    let is_in_use = hub.index.fleet().platforms.contains_key(&key.beside(&digest));
+    if is_in_use && hub.contents.get(&key.workspace, digest).await.is_ok() {
+        return Ok(Some(digest));
+    }
+    match hub.contents.put(&key.workspace, blob, None).await {
+        Err(StoreError::Api(error)) => Err(error),
+        stored => Ok(stored.ok()),
+    }
 }

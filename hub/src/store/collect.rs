@@ -53,6 +53,13 @@ async fn sweep(hub: &Hub, secrets: &mut Unused, histories: &mut Unused) -> Resul
         for bundle in fleet.bundles.all() {
             bundle.spec.source.iter().for_each(|source| _ = root(&bundle.metadata, source.digest));
         }
+        for cluster in fleet.clusters.all() {
+            cluster
+                .status
+                .iter()
+                .filter_map(|status| status.platform)
+                .for_each(|digest| _ = root(&cluster.metadata, digest));
+        }
         for work in fleet.works.all() {
             work.spec
                 .previous

@@ -101,6 +101,22 @@ impl Detail {
             Some(OnCluster { cluster: name, last_seen, report: Report { state, reason, message, ..last } })
         };
         let mut placements: Vec<_> = works.into_iter().filter_map(place).collect();
+        // What holds a cluster up before it gets an order is known only to the Bundle.
+        for held in summary
+            .not_ready
+            .first
+            .iter()
+            .filter(|it| ["RenderFailed", "WaitingForAgent"].contains(&&*it.reason) || it.state == State::Offline)
+        {
+            let report = Report::new(held.state, &held.reason, &held.message);
+            match placements.iter_mut().find(|placement| placement.cluster == held.cluster) {
+                Some(placement) if held.state != State::Offline => {
+                    placement.report = Report { revision: placement.report.revision, ..report }
+                }
+                Some(_) => {}
+                None => placements.push(OnCluster { cluster: held.cluster.clone(), last_seen: None, report }),
+            }
+        }
         placements.sort_by(|a, b| (a.report.state.urgency(), &a.cluster).cmp(&(b.report.state.urgency(), &b.cluster)));
         Some(Self { summary, placements })
     }

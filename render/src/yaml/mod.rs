@@ -28,6 +28,32 @@ pub(crate) fn documents(file: &str, bytes: &[u8], aliases: &mut Aliases) -> Resu
 
 /// A file of one document with a known shape. `None` if it has only comments.
 pub fn read<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<Option<T>, Fault> {
+    read_one(file, bytes, |_| {})
+}
+
+/// A file of Helm values.
+pub(crate) fn read_map(file: &str, bytes: &[u8]) -> Result<serde_json::Map<String, Value>, Fault> {
+    read(file, bytes).map(Option::unwrap_or_default)
+}
+
+/// A spec, in which a key with nothing after it says nothing: its entries may all be commented out. Only within Helm's
+/// values and within objects does `null` have a meaning.
+pub(crate) fn read_config<T: DeserializeOwned + Default>(file: &str, bytes: &[u8]) -> Result<T, Fault> {
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            Value::Object(map) => {
+                map.retain(|_, value| !value.is_null());
+                let fields = map.iter_mut().filter(|(key, _)| !["values", "resources", "set"].contains(&key.as_str()));
+                fields.for_each(|(_, value)| drop_nulls(value));
+            }
+            _ => {}
+        }
+    }
+    read_one(file, bytes, drop_nulls).map(Option::unwrap_or_default)
+}
+
+fn read_one<T: DeserializeOwned>(file: &str, bytes: &[u8], prepare: fn(&mut Value)) -> Result<Option<T>, Fault> {
     let mut lines = tree::Lines::new();
     let mut documents = tree::parse(file, &decode(file, bytes)?, &mut Aliases::default(), Some(&mut lines))?;
     documents.retain(|(_, document)| !document.is_null());
@@ -35,8 +61,7 @@ pub fn read<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<Option<T>, 
         return Err(Fault::new(Origin::line(file, *line), "this file can have only one document"));
     }
     let Some((start, mut document)) = documents.pop() else { return Ok(None) };
-    // A key with nothing after it, such as one whose entries are all commented out, says nothing.
-    document.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    prepare(&mut document);
     serde_path_to_error::deserialize(document).map(Some).map_err(|error| {
         let pointers = error.path().iter().scan(String::new(), |pointer, segment| {
             match segment {

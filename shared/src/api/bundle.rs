@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amendment, Counts, Free, HealthRule, Listing, Period, Policy, ServiceAccountRef, State, Target, is_default,
+    Amendment, Counts, Free, HealthRule, Helm, Kustomize, Labels, Listing, Override, Patch, Period, Policy,
+    ServiceAccountRef, State, Target, is_default,
 };
 use crate::{
     content::Digest,
@@ -43,7 +44,7 @@ pub struct BundleSpec {
     pub source: Option<SourceRef>,
     /// The namespace of objects that name none, created if it is missing. Defaults to `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 63), pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(pattern(r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$|\$\{\{"))]
     pub default_namespace: Option<String>,
     /// Inline manifests: short for one component. Whoever can read the Bundle can read them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -52,11 +53,18 @@ pub struct BundleSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub components: Vec<ComponentSpec>,
+    /// Every one that matches a cluster applies, in order. None widens the targets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub overrides: Vec<Override>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Policy,
     /// Rules for kinds whose readiness the agent cannot tell, or tells wrongly.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub health: Vec<HealthRule>,
+    /// Conditions that health leaves out: those that have every field of an entry, such as `{type: Ready, reason: Paused}`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore_conditions: Vec<Labels>,
     /// The account of the member cluster to act as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_account: Option<ServiceAccountRef>,
@@ -74,11 +82,36 @@ pub struct ComponentSpec {
     pub name: ComponentName,
     /// Replaces the Bundle's `defaultNamespace`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 63), pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(pattern(r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$|\$\{\{"))]
     pub namespace: Option<String>,
     /// A file or directory of plain manifests in the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Files and folders under `path` that are not manifests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    /// Passes over the documents under `path` that have no `kind`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_non_objects: bool,
+    /// Evaluates `${{ }}` in the manifests of `path` and `resources`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub template: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<Helm>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kustomize: Option<Kustomize>,
+    /// Folders in the source's `overlays/`, whose files replace, add to or patch its own, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overlays: Vec<String>,
+    /// Applied to the component's objects last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Patch>,
+    /// Puts every object into the component's namespace, and refuses one that can have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force_namespace: bool,
+    /// Waits for the component's namespace if it is missing, and does not create it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub existing_namespace: bool,
     /// Inline manifests.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<Free>,
@@ -97,8 +130,7 @@ pub struct ComponentSpec {
 
 impl ComponentSpec {
     pub fn named(name: ComponentName) -> Self {
-        let (resources, amend, policy) = Default::default();
-        Self { name, namespace: None, path: None, resources, amend, policy, timeout: None, allow_empty: false }
+        serde_json::from_value(serde_json::json!({"name": name})).expect("every other field has a default")
     }
 }
 

@@ -8,8 +8,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Listing, condition};
-use crate::name::BundleName;
+use super::{Counts, Free, Listing, condition, is_default};
+use crate::{content::Digest, name::BundleName};
 
 /// The agent holds a stream to a live hub, and can reach its own API server.
 pub const ONLINE: &str = "Online";
@@ -25,6 +25,9 @@ pub const ONLINE: &str = "Online";
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
+    /// For templates: `${{ cluster.values.region }}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Free,
     /// Set on joining. With `publicKey` it is the cluster's identity, which so survives a restore from YAML.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
@@ -49,6 +52,9 @@ pub struct ClusterStatus {
     pub agent_version: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub kubernetes_version: String,
+    /// The member's version and APIs, in the content store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<Digest>,
     /// Ready Bundles out of those that target this cluster, such as `2/3`.
     #[serde(default)]
     pub ready: String,

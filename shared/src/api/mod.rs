@@ -7,6 +7,7 @@
 mod amend;
 mod bundle;
 mod cluster;
+mod helm;
 mod period;
 mod policy;
 mod report;
@@ -19,7 +20,9 @@ use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-pub use self::{amend::*, bundle::*, cluster::*, period::*, policy::*, report::*, status::*, target::*, work::*};
+pub use self::{
+    amend::*, bundle::*, cluster::*, helm::*, period::*, policy::*, report::*, status::*, target::*, work::*,
+};
 
 /// On a Work and a revision history: the Bundle that it belongs to.
 pub const BUNDLE_LABEL: &str = "fairlead.dev/bundle";

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::object::ObjectId;
+use super::is_default;
+use crate::object::{CRD, NAMESPACE, ObjectId};
 
 /// A component's policy replaces the Bundle's field by field, except that their `ignore` lists add up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +29,9 @@ pub struct Policy {
     /// What pruning and removal delete: DeleteExceptData (the default), DeleteAll or Keep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_remove: Option<OnRemove>,
+    /// Under DeleteExceptData, these are deleted all the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_delete: Vec<Container>,
     /// Replaces an object whose immutable field changed. A finished Job is always replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recreate: Option<bool>,
@@ -65,9 +69,15 @@ pub enum OnRemove {
     Keep,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Container {
+    Namespace,
+    CustomResourceDefinition,
+}
+
 /// Fields of the objects that match every one of `group`, `kind`, `namespace` and `name` that is given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Ignore {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
@@ -78,8 +88,12 @@ pub struct Ignore {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// JSON pointers, such as `/spec/replicas`.
-    #[schemars(length(min = 1), inner(pattern("^/.")))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern("^/.")))]
     pub paths: Vec<String>,
+    /// Nothing that happens to the object is drift, not even its deletion. A new manifest is still applied.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub whole_object: bool,
 }
 
 impl Policy {
@@ -92,6 +106,7 @@ impl Policy {
             allow_co_ownership: self.allow_co_ownership.or(outer.allow_co_ownership),
             ignore: [&outer.ignore[..], &self.ignore].concat(),
             on_remove: self.on_remove.or(outer.on_remove),
+            also_delete: [&outer.also_delete[..], &self.also_delete].concat(),
             recreate: self.recreate.or(outer.recreate),
         }
     }
@@ -104,7 +119,24 @@ impl Policy {
         self.on_remove.unwrap_or_default()
     }
 
+    pub fn on_remove_of(&self, id: &ObjectId) -> OnRemove {
+        let is_listed = |kind: &Container| id.is(if *kind == Container::Namespace { NAMESPACE } else { CRD });
+        match self.on_remove() {
+            OnRemove::DeleteExceptData if self.also_delete.iter().any(is_listed) => OnRemove::DeleteAll,
+            on_remove => on_remove,
+        }
+    }
+
+    /// Whether nothing that happens to this object is drift.
+    pub fn ignores_all(&self, id: &ObjectId) -> bool {
+        self.ignores(id).any(|ignore| ignore.whole_object)
+    }
+
     pub fn ignored<'a>(&'a self, id: &'a ObjectId) -> impl Iterator<Item = &'a String> {
+        self.ignores(id).flat_map(|ignore| &ignore.paths)
+    }
+
+    fn ignores<'a>(&'a self, id: &'a ObjectId) -> impl Iterator<Item = &'a Ignore> {
         let fits = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
         let applies = move |ignore: &&Ignore| {
             fits(&ignore.group, &id.group)
@@ -112,7 +144,7 @@ impl Policy {
                 && fits(&ignore.namespace, &id.namespace)
                 && fits(&ignore.name, &id.name)
         };
-        self.ignore.iter().filter(applies).flat_map(|ignore| &ignore.paths)
+        self.ignore.iter().filter(applies)
     }
 }
 
@@ -136,9 +168,9 @@ pub struct HealthRule {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceAccountRef {
-    #[schemars(length(max = 63), pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$|\$\{\{"))]
     pub namespace: String,
-    #[schemars(length(max = 253), pattern("^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    #[schemars(pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{\{"))]
     pub name: String,
 }
 

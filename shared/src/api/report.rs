@@ -29,6 +29,9 @@ pub struct Report {
     /// What the latest pruning or removal left in place.
     #[serde(default, skip_serializing_if = "Listing::is_empty")]
     pub kept: Listing<Leaving>,
+    /// Values that the render read on the member have changed since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outdated: bool,
     /// How often drift has been repaired.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repairs: u32,
@@ -183,6 +186,7 @@ impl Report {
             attention,
             pruning,
             kept,
+            outdated: false,
             repairs: 0,
             last_repair: None,
         }

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BUNDLE_LABEL, Cluster, Placement, Report, State};
+use super::{BUNDLE_LABEL, CONTENT_UNAVAILABLE, Cluster, Placement, Report, State};
 use crate::{
     content::Digest,
     kube::{Path, Typed},
@@ -35,6 +35,9 @@ pub struct WorkSpec {
     pub revision: u32,
     /// The rendered manifests in the content store.
     pub content: Digest,
+    /// Of all that the content was rendered from, if that depends on the cluster. It is rendered again when this changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Digest>,
     /// The content before this, which the agent may be sent a difference from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Digest>,
@@ -75,6 +78,10 @@ impl Work {
     pub fn answer(&self) -> Option<&Report> {
         let status = self.status.as_ref().filter(|status| Some(status.observed_generation) == self.metadata.generation);
         status.map(|status| &status.report).filter(|report| report.state != State::Offline && report.reason != OFFLINE)
+    }
+
+    pub fn lacks_content(&self) -> bool {
+        self.answer().is_some_and(|report| report.reason == CONTENT_UNAVAILABLE)
     }
 
     /// Whether its removal has been ordered, and waits for its cluster to come online.

@@ -5,6 +5,7 @@
 //! only the difference. The link, the [`Store`] and the agent's record all save bytes in this one way.
 
 mod digest;
+mod platform;
 mod rendered;
 mod source;
 mod store;
@@ -15,7 +16,8 @@ use bytes::Bytes;
 
 pub use self::{
     digest::Digest,
-    rendered::{Component, Manifest, Origin, Rendered},
+    platform::{Api, Platform},
+    rendered::{Component, Hook, HookDeletion, HookEvent, Manifest, Origin, Reading, Release, Rendered},
     source::Source,
     store::{Keeper, Store, StoreError, Stored},
 };

@@ -10,9 +10,10 @@ use serde_json::{Value, value::RawValue};
 
 use super::{Blob, FormatError, read_versioned};
 use crate::{
-    api::{Amendment, HealthRule, Period, Policy, ServiceAccountRef, is_default},
+    api::{Amendment, HealthRule, Labels, Period, Policy, ServiceAccountRef, is_default},
     json,
     name::ComponentName,
+    object::ObjectId,
 };
 
 const FORMAT: u32 = 1;
@@ -28,7 +29,18 @@ pub struct Rendered {
     pub service_account: Option<ServiceAccountRef>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub health: Vec<HealthRule>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore_conditions: Vec<Labels>,
     pub components: Vec<Component>,
+    /// Values from Secrets that are somewhere in the manifests, and must be in nothing that the agent says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sensitive: Vec<String>,
+    /// The UIDs of those Secrets. Without them, whoever sees this content's digest could try guesses against it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub salt: Vec<String>,
+    /// What `valuesFrom` read on the member.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readings: Vec<Reading>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +56,55 @@ pub struct Component {
     pub manifests: Vec<Manifest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub amend: Vec<Amendment>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub existing_namespace: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
+}
+
+/// What makes a component a Helm release. Its namespace is the component's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    pub name: String,
+    /// In the order that they run in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    pub events: Vec<HookEvent>,
+    pub deletions: Vec<HookDeletion>,
+    pub manifest: Manifest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookEvent {
+    PreInstall,
+    PostInstall,
+    PreUpgrade,
+    PostUpgrade,
+    PreDelete,
+    PostDelete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookDeletion {
+    BeforeHookCreation,
+    HookSucceeded,
+    HookFailed,
+}
+
+/// A Secret or ConfigMap of the member, at the resourceVersion that was read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reading {
+    pub object: ObjectId,
+    pub version: String,
 }
 
 /// One object, kept as compact JSON with sorted keys: a tenth of the memory of a parsed tree.
@@ -61,7 +122,18 @@ pub struct Origin(String);
 
 impl Rendered {
     pub fn new(components: Vec<Component>) -> Self {
-        Self { format: FORMAT, policy: Policy::default(), service_account: None, health: Vec::new(), components }
+        let (policy, service_account, health, ignore_conditions, sensitive, salt, readings) = Default::default();
+        Self {
+            format: FORMAT,
+            policy,
+            service_account,
+            health,
+            ignore_conditions,
+            components,
+            sensitive,
+            salt,
+            readings,
+        }
     }
 
     pub fn encode(&self) -> Blob {
@@ -74,6 +146,12 @@ impl Rendered {
 
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.components.iter().flat_map(|component| &component.manifests)
+    }
+}
+
+impl Component {
+    pub fn hooks(&self) -> &[Hook] {
+        self.release.as_ref().map_or(&[], |release| &release.hooks)
     }
 }
 

@@ -31,6 +31,7 @@ pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 pub const JSON_PATCH: &str = "application/json-patch+json";
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub struct Kube {
     client: kube::Client,
     agent: HeaderValue,
     impersonated: Option<HeaderValue>,
+    /// What lists and watches ask for.
+    views: (&'static str, &'static str),
     requests: Family<RequestLabels, Counter>,
 }
 
@@ -51,7 +54,13 @@ impl Kube {
     /// `program` becomes the user agent, and so the field manager of every write that names no other.
     pub fn new(config: kube::Config, program: &'static str) -> Result<Self, kube::Error> {
         let agent = HeaderValue::from_static(program);
-        Ok(Self { client: connect::client(config)?, agent, impersonated: None, requests: Family::default() })
+        Ok(Self {
+            client: connect::client(config)?,
+            agent,
+            impersonated: None,
+            views: (JSON, JSON),
+            requests: Family::default(),
+        })
     }
 
     /// Connects by `KUBECONFIG`, or else as the pod's own account.
@@ -72,9 +81,18 @@ impl Kube {
         Ok(Self { impersonated: Some(user.try_into()?), ..self.clone() })
     }
 
+    /// The same connection, whose lists and watches carry nothing but the objects' metadata.
+    pub fn metadata_only(&self) -> Self {
+        Self { views: (METADATA_LIST, METADATA), ..self.clone() }
+    }
+
     /// Reads one thing. Only NotFound gives `None`.
     pub async fn read(&self, path: &Path) -> Result<Option<Bytes>, ApiError> {
-        match self.call(Method::GET, path, (header::ACCEPT, JSON), Bytes::new()).await {
+        self.read_as(path, JSON).await
+    }
+
+    pub async fn read_as(&self, path: &Path, media_type: &'static str) -> Result<Option<Bytes>, ApiError> {
+        match self.call(Method::GET, path, (header::ACCEPT, media_type), Bytes::new()).await {
             Err(error) if error.is_not_found() => Ok(None),
             answer => answer.map(Some),
         }

@@ -143,7 +143,7 @@ impl Kube {
     ) -> Result<T, ApiError> {
         let mut flow = handle(Event::Listing);
         let mut version = self
-            .pages(path, JSON, |object| {
+            .pages(path, self.views.0, |object| {
                 if flow.is_continue() {
                     flow = handle(Event::Listed(object));
                 }
@@ -174,7 +174,7 @@ impl Kube {
     ) -> Result<ControlFlow<T>, ApiError> {
         let path = path.clone().query("watch", "true").query("allowWatchBookmarks", "true");
         let path = path.query("timeoutSeconds", WATCH_SECONDS).query("resourceVersion", version);
-        let opening = self.open(Method::GET, &path, (header::ACCEPT, JSON), Bytes::new());
+        let opening = self.open(Method::GET, &path, (header::ACCEPT, self.views.1), Bytes::new());
         let mut body = timeout(DEADLINE, opening).await.unwrap_or(Err(ApiError::Timeout))?.into_body();
         let mut pending = Vec::new();
         while let Ok(Some(frame)) = timeout(SILENCE, body.frame()).await {

@@ -19,7 +19,8 @@ const CLUSTERS: usize = 1000;
 
 async fn simulate(caller: Caller) {
     let (sender, stream) = caller.open(caller.hello()).await.expect("a stream");
-    let mut inbox = Inbox { stream, holdings: &mut HashMap::new() };
+    let mut holdings = HashMap::new();
+    let mut inbox = Inbox::new(stream, &mut holdings);
     while let Ok(incoming) = inbox.next().await {
         if let Incoming::Order(bundle, order) = incoming {
             let status = json::bytes(&Report::new(State::Ready, "Ready", "20 objects in place")).into();

@@ -1,10 +1,11 @@
-//! Keeps the values of a Work's Secrets out of everything that the agent says, whichever object the words are about.
+//! Keeps the values of Secrets out of everything that is said, whichever object the words are about.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fairlead_shared::json::text;
 use serde_json::Value;
+
+use crate::json::text;
 
 pub const HIDDEN: &str = "(hidden)";
 /// Replacing every `1` or `no` would only garble a message. What is said of a Secret itself never has values at all.
@@ -14,24 +15,34 @@ const SHORTEST: usize = 4;
 #[derive(Clone, Default)]
 pub struct Redactor(BTreeSet<(Reverse<usize>, String)>);
 
+fn secret_values(secret: &Value) -> impl Iterator<Item = Vec<u8>> {
+    let values = |field: &str| secret[field].as_object().into_iter().flat_map(|map| map.values()).map(text);
+    let decode =
+        |encoded: &str| BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).unwrap_or_else(|_| encoded.into());
+    values("stringData").map(Vec::from).chain(values("data").map(decode))
+}
+
+/// Those of a Secret's values that are text.
+pub fn plain_values(secret: &Value) -> impl Iterator<Item = String> {
+    secret_values(secret).filter_map(|value| String::from_utf8(value).ok())
+}
+
 impl Redactor {
     pub fn learn_secret(&mut self, secret: &Value) {
-        let values = |field: &str| secret[field].as_object().into_iter().flat_map(|map| map.values()).map(text);
-        values("stringData").for_each(|plain| self.learn(plain.as_bytes()));
-        values("data").for_each(|encoded| self.learn_encoded(encoded));
+        secret_values(secret).for_each(|value| self.learn(&value));
     }
 
-    pub fn learn_encoded(&mut self, encoded: &str) {
-        self.learn(&BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).unwrap_or_else(|_| encoded.into()));
-    }
-
-    fn learn(&mut self, value: &[u8]) {
+    pub fn learn(&mut self, value: &[u8]) {
         let plain = String::from_utf8_lossy(value);
         let quoted = Value::from(plain.trim()).to_string();
         let forms = [plain.trim(), &quoted[1..quoted.len() - 1], &BASE64_STANDARD.encode(value)];
         if plain.trim().len() >= SHORTEST {
             self.0.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
         }
+    }
+
+    pub fn finds(&self, text: &str) -> bool {
+        self.0.iter().any(|(_, value)| text.contains(value))
     }
 
     pub fn scrub(&self, mut message: String) -> String {

@@ -1,0 +1,73 @@
+//! The hub's questions about the member, for its renders: one object or one list, read as the Bundle's account.
+
+use bytes::Bytes;
+use fairlead_proto::{Answer, LARGEST_AGENT_MESSAGE, Read, answer::Outcome, read::Question};
+use fairlead_shared::{kube::Path, object::ObjectId};
+
+use crate::member::{Actor, Member, parse_account};
+
+pub async fn answer(member: &Member, read: Read) -> Answer {
+    let outcome = match look(member, &read).await {
+        Ok(Some(found)) if found.len() >= LARGEST_AGENT_MESSAGE - 1024 => Some(Outcome::Failure(format!(
+            "the answer has {} bytes; the limit is {LARGEST_AGENT_MESSAGE}",
+            found.len()
+        ))),
+        Ok(found) => found.map(Outcome::Found),
+        Err(failure) => Some(Outcome::Failure(failure)),
+    };
+    Answer { id: read.id, outcome }
+}
+
+async fn look(member: &Member, read: &Read) -> Result<Option<Bytes>, String> {
+    let account = read.service_account.as_deref().map(parse_account).transpose()?;
+    let actor = Actor::new(member, account.as_ref());
+    let kube = actor.kube().await.map_err(|failure| failure.message)?;
+    match read.question.as_ref().ok_or("the agent is too old for this question")? {
+        Question::Path(path) => kube.read(&checked(path, member)?).await.map_err(|error| error.to_string()),
+        Question::Release(release) => {
+            let (namespace, name) = release.split_once('/').ok_or("that is not a release")?;
+            Ok(member.releases.is_installed(namespace, name).await.map_err(|error| error.to_string())?.then(Bytes::new))
+        }
+    }
+}
+
+/// The path is built again from its parts, so it can name no subresource and carry no query.
+fn checked(path: &str, member: &Member) -> Result<Path, String> {
+    let decoded: Vec<_> =
+        path.split('/').skip(1).map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy()).collect();
+    let parts: Vec<&str> = decoded.iter().map(|part| &**part).collect();
+    let refused = || format!("{path} is neither an object nor a list");
+    let (api_version, rest) = match &parts[..] {
+        _ if parts.iter().any(|part| {
+            ["", ".", "..", "watch", "proxy"].contains(part) && parts.last() != Some(part) || part.contains('/')
+        }) =>
+        {
+            return Err(refused());
+        }
+        ["api", version, rest @ ..] => (version.to_string(), rest),
+        ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+        _ => return Err(refused()),
+    };
+    let (namespace, plural, name) = match *rest {
+        ["namespaces", namespace, plural] => (namespace, plural, None),
+        ["namespaces", namespace, plural, name] => (namespace, plural, Some(name)),
+        [plural] => ("", plural, None),
+        [plural, name] => ("", plural, Some(name)),
+        _ => return Err(refused()),
+    };
+    if api_version == "v1" && plural == "secrets" {
+        // A list that would have the agent's own in it is as forbidden as they are.
+        let own = &member.rights.namespace;
+        let name = name.filter(|name| !name.is_empty()).unwrap_or(super::IDENTITY_SECRET);
+        member.rights.guard(&ObjectId::new(
+            "v1",
+            "Secret",
+            if namespace.is_empty() { own } else { namespace },
+            name,
+        ))?;
+    }
+    if name.is_some_and(|name| ["", ".", ".."].contains(&name)) {
+        return Err(refused());
+    }
+    Ok(name.into_iter().fold(Path::collection(&api_version, plural, namespace), Path::join))
+}

@@ -1,0 +1,46 @@
+//! The end of a Helm release: its hooks before and after its objects go, and Helm's own records of it.
+
+use fairlead_shared::api::OnRemove;
+use serde_json::json;
+
+use super::Estate;
+use crate::{
+    apply::{Failure, Pass},
+    release::{Run, RunKind, Runner, When},
+};
+
+/// True once this part of the uninstall is over. After the last, the release has left the record.
+pub async fn uninstall(pass: &Pass<'_>, estate: &mut Estate<'_>, key: &str, runner: &mut Runner, when: When) -> bool {
+    let Some(released) = estate.ledger.releases.get(key).cloned() else { return true };
+    // What stays is not being uninstalled, and what was never installed has nothing to wind up.
+    if estate.on_remove(&released.standing, None) != OnRemove::Keep && released.installed {
+        if !released.run.is_uninstall() {
+            estate.ledger.edit().releases.entry(key.into()).and_modify(|it| it.run = Run::new(RunKind::Uninstall));
+        }
+        if !runner.advance(pass, key, &released.farewell, when, estate.ledger).await {
+            return false;
+        }
+        if when == When::After && released.inherited {
+            if runner.waiting_for.is_some() && runner.bell.answer(&mut runner.progress.due).is_none() {
+                return false;
+            } else if let Err(failure) = forget(pass, &released.namespace, &released.name).await {
+                runner.settle(pass, Err(failure));
+                return false;
+            }
+        }
+    }
+    if when == When::After {
+        estate.ledger.edit().releases.remove(key);
+        pass.member.releases.set(key, false);
+    }
+    true
+}
+
+/// Otherwise Helm, and the next install, would take the release to be there still.
+async fn forget(pass: &Pass<'_>, namespace: &str, name: &str) -> Result<(), Failure> {
+    let failed = |error| Failure::passing(format!("cannot delete Helm's records of release {name}: {error}"));
+    for record in pass.member.releases.helm_records(namespace, name).await.map_err(failed)? {
+        pass.actor.kube().await?.delete(&record, &json!({})).await.map_err(failed)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! What a Helm release has beyond its objects: whether it is installed, and its hooks.
+//!
+//! A *run* is one install, upgrade or uninstall. It has hooks before the component's objects and hooks after them. The
+//! record says how far the run has come, so no hook runs twice for one run, whatever is restarted.
+
+mod hooks;
+mod readings;
+
+use std::collections::HashSet;
+
+use fairlead_shared::{
+    content::{Component, Hook, HookEvent},
+    kube::{ApiError, Kube, Path, place},
+    trust,
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub use self::{hooks::Runner, readings::Readings};
+use crate::{
+    apply::{Failure, Item, Pass},
+    record::{Hash, Ledger, Standing},
+};
+
+/// A release in a record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Released {
+    pub standing: Standing,
+    pub namespace: String,
+    pub name: String,
+    /// Of the manifests and hooks that the latest run is for.
+    pub hash: Hash,
+    /// An install has run to its end, here or by Helm.
+    pub installed: bool,
+    /// Helm installed it, so its CRDs are ours to upgrade although nothing on them says so.
+    pub inherited: bool,
+    pub run: Run,
+    /// The hooks for its uninstall, by when the content may no longer have them.
+    pub farewell: Vec<Hook>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Run {
+    /// On each hook's object, to tell it from that of an earlier run.
+    id: String,
+    kind: RunKind,
+    /// The hooks before the objects, and those after them.
+    phases: [Phase; 2],
+    /// Why a hook failed. That ends the run, and only another revision starts the next.
+    failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RunKind {
+    Install,
+    Upgrade,
+    Uninstall,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Phase {
+    /// How many hooks have been created, and how many of those have finished.
+    created: usize,
+    finished: usize,
+    over: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum When {
+    Before,
+    After,
+}
+
+impl Run {
+    pub fn new(kind: RunKind) -> Self {
+        Self { id: trust::unique(), kind, phases: Default::default(), failure: None }
+    }
+
+    pub fn is_uninstall(&self) -> bool {
+        self.kind == RunKind::Uninstall
+    }
+
+    fn event(&self, when: When) -> HookEvent {
+        use HookEvent::{PostDelete, PostInstall, PostUpgrade, PreDelete, PreInstall, PreUpgrade};
+        [[PreInstall, PostInstall], [PreUpgrade, PostUpgrade], [PreDelete, PostDelete]][self.kind as usize]
+            [when as usize]
+    }
+}
+
+pub fn key(namespace: &str, name: &str) -> String {
+    format!("{namespace}/{name}")
+}
+
+/// The key of a component's release in the record.
+pub fn key_of(component: &Component) -> Option<String> {
+    component.release.as_ref().map(|release| key(&component.namespace, &release.name))
+}
+
+/// Starts a run in the record, if the component's release is not what the last was for.
+pub async fn begin(
+    pass: &Pass<'_>,
+    component: &Component,
+    standing: Standing,
+    items: &[Item],
+    ledger: &mut Ledger,
+) -> Result<(), Failure> {
+    let (Some(release), Some(key)) = (&component.release, key_of(component)) else { return Ok(()) };
+    let texts: Vec<_> = release.hooks.iter().map(|hook| hook.manifest.text()).collect();
+    let hash = Hash::of_json(&(items.iter().map(|item| item.hash).collect::<Vec<_>>(), texts));
+    let known = ledger.releases.get(&key);
+    if known.is_some_and(|known| known.hash == hash && !known.run.is_uninstall()) {
+        if known.is_some_and(|known| known.standing != standing) {
+            ledger.edit().releases.entry(key).and_modify(|known| known.standing = standing);
+        }
+        return Ok(());
+    }
+    let (mut installed, mut inherited) =
+        known.map_or((false, false), |it| (it.installed && !it.run.is_uninstall(), it.inherited));
+    let mut run = None;
+    if known.is_none() {
+        let by_helm = pass.member.releases.helm_records(&component.namespace, &release.name).await;
+        inherited = !by_helm
+            .map_err(|error| Failure::passing(format!("cannot tell whether it is installed: {error}")))?
+            .is_empty();
+        // An agent that has lost its records still finds its marks. Data does not count, since an uninstall leaves it.
+        let mut marks = Vec::new();
+        for item in items.iter().filter(|item| !crate::prune::holds_data(&item.id)) {
+            marks.push((
+                item.hash,
+                item.marks().await.filter(|marks| marks.holder.as_ref() == Some(pass.bundle) && marks.keep.is_none()),
+            ));
+        }
+        let is_ours = marks.iter().filter(|(_, marks)| marks.is_some()).count() * 2 > marks.len();
+        if is_ours && marks.iter().all(|(hash, marks)| marks.as_ref().is_some_and(|marks| marks.applied == Some(*hash)))
+        {
+            run = Some(Run { phases: [Phase { over: true, ..Phase::default() }; 2], ..Run::new(RunKind::Upgrade) });
+        }
+        installed = inherited || is_ours;
+    }
+    let is_farewell =
+        |hook: &&Hook| hook.events.iter().any(|event| [HookEvent::PreDelete, HookEvent::PostDelete].contains(event));
+    let released = Released {
+        run: run.unwrap_or_else(|| Run::new(if installed { RunKind::Upgrade } else { RunKind::Install })),
+        farewell: release.hooks.iter().filter(is_farewell).cloned().collect(),
+        namespace: component.namespace.clone(),
+        name: release.name.clone(),
+        standing,
+        hash,
+        installed,
+        inherited,
+    };
+    ledger.edit().releases.insert(key, released);
+    Ok(())
+}
+
+/// Which releases the member has, from Works or from Helm itself.
+pub struct Releases {
+    kube: Kube,
+    ours: Mutex<HashSet<String>>,
+}
+
+impl Releases {
+    pub fn new(kube: Kube) -> Self {
+        Self { kube, ours: Mutex::default() }
+    }
+
+    pub fn set(&self, key: &str, is_installed: bool) {
+        if is_installed {
+            self.ours.lock().insert(key.into())
+        } else {
+            self.ours.lock().remove(key)
+        };
+    }
+
+    pub async fn is_installed(&self, namespace: &str, name: &str) -> Result<bool, ApiError> {
+        let is_ours = self.ours.lock().contains(&key(namespace, name));
+        Ok(is_ours || !self.helm_records(namespace, name).await?.is_empty())
+    }
+
+    /// The Secrets in which Helm keeps a release that it has installed.
+    pub async fn helm_records(&self, namespace: &str, name: &str) -> Result<Vec<Path>, ApiError> {
+        let secrets = Path::collection("v1", "secrets", namespace);
+        let mut records = self
+            .kube
+            .list_metadata(&secrets.clone().labels("owner=helm,status in (deployed,superseded,failed)"))
+            .await?;
+        records
+            .retain(|record| record.labels.as_ref().and_then(|labels| labels.get("name")).is_some_and(|it| it == name));
+        Ok(records.iter().map(|record| secrets.clone().join(place(record).1)).collect())
+    }
+}

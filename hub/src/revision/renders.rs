@@ -1,0 +1,231 @@
+//! The content for each cluster, of a revision that differs between them.
+//!
+//! A Work names the inputs that its content was rendered from, so nothing is rendered twice, not after a restart either.
+//! Clusters with equal inputs share one render. A render that reads the member or has random values is for one cluster.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use fairlead_render::{Facts, Inputs, Member, Recipe, ValuesRef, Wants};
+use fairlead_shared::{
+    api::{BundleSpec, Cluster, State, Work},
+    content::{Digest, Platform},
+    kube::watch::Event,
+    retry::Retry,
+    text::cut,
+};
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use tokio::{sync::OnceCell, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Revision, RevisionError, Snapshot};
+use crate::{
+    app::Hub,
+    gateway::Reader,
+    index::{BundleKey, ClusterKey},
+};
+
+const MESSAGE_BYTES: usize = 1024;
+/// Well within the time for which unused content is kept.
+const SWEEP_EVERY: Duration = Duration::from_secs(60);
+
+/// What a Work is to carry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delivery {
+    pub content: Digest,
+    pub inputs: Option<Digest>,
+}
+
+/// Why a cluster gets no new order for now.
+#[derive(Clone)]
+pub struct Holdup {
+    pub state: State,
+    pub reason: &'static str,
+    pub message: String,
+    pub retry: Option<Instant>,
+}
+
+type Attempt = Arc<OnceCell<Result<Digest, Holdup>>>;
+
+pub struct Renders {
+    pub spec: BundleSpec,
+    inputs: Arc<Inputs>,
+    /// By inputs: every failure, and the successes that can be shared.
+    attempts: Mutex<HashMap<Digest, Attempt>>,
+    retries: Mutex<HashMap<Digest, Retry>>,
+    /// A render of this revision, which the next is likely to be much like.
+    like: Mutex<Option<Digest>>,
+    swept: Mutex<Instant>,
+}
+
+fn waiting(reason: &'static str, message: &str) -> Holdup {
+    Holdup { state: State::Progressing, reason, message: message.into(), retry: None }
+}
+
+fn failed(error: impl ToString, retry: Option<Instant>) -> Holdup {
+    Holdup { state: State::Failed, reason: "RenderFailed", message: cut(error.to_string(), MESSAGE_BYTES), retry }
+}
+
+impl Renders {
+    pub async fn load(hub: &Hub, bundle: &BundleKey, revision: &Revision) -> Result<Self, RevisionError> {
+        let snapshot = Snapshot::load(hub, &bundle.workspace, revision.snapshot).await?;
+        let inputs = Arc::new(snapshot.inputs(hub, &bundle.workspace).await?);
+        // The inputs of a render for one cluster include its name, and are never looked up here while it has a Work.
+        let works = super::works_of(hub, bundle);
+        let sound = works.iter().filter(|work| work.spec.removal.is_none() && !work.lacks_content());
+        let like = Mutex::new(sound.clone().map(|work| work.spec.content).next());
+        let attempts =
+            sound.filter_map(|work| Some((work.spec.inputs?, Arc::new(Ok(work.spec.content).into())))).collect();
+        Ok(Self {
+            spec: snapshot.spec,
+            inputs,
+            attempts: Mutex::new(attempts),
+            retries: Mutex::default(),
+            like,
+            swept: Mutex::new(Instant::now()),
+        })
+    }
+
+    pub async fn deliver(
+        &self,
+        hub: &Hub,
+        key: &ClusterKey,
+        cluster: &Cluster,
+        work: Option<&Work>,
+    ) -> Result<Delivery, Holdup> {
+        let facts = Facts {
+            name: key.name.to_string(),
+            namespace: key.workspace.to_string(),
+            labels: cluster.labels().clone(),
+            // kubectl's copy of the whole Cluster would make every change to it a change to every render.
+            annotations: cluster
+                .annotations()
+                .iter()
+                .filter(|(key, _)| !key.starts_with("kubectl."))
+                .map(|(a, b)| (a.clone(), b.clone()))
+                .collect(),
+            values: cluster.spec.values.clone(),
+        };
+        let recipe = Recipe::new(&self.spec, &facts).map_err(|fault| failed(fault, None))?;
+        let platform = match self.inputs.needs_platform(&recipe) {
+            true => Some(platform(hub, key, cluster).await?),
+            false => None,
+        };
+        let (is_unique, reads_member) = (self.inputs.is_unique(&recipe), self.inputs.reads_member(&recipe));
+        let mut inputs = self.inputs.key(&recipe, platform.as_ref());
+        if is_unique {
+            inputs = Digest::of(format!("{inputs} {key}").as_bytes());
+        }
+
+        let work = work.filter(|work| work.spec.removal.is_none());
+        let is_outdated = work.and_then(Work::answer).is_some_and(|report| report.outdated);
+        if let Some(work) = work.filter(|work| work.spec.inputs == Some(inputs) && !is_outdated) {
+            if !work.lacks_content()
+                || super::snapshot::present(
+                    hub.contents.store(&key.workspace).get(work.spec.content).await.map_err(Into::into),
+                )
+                .is_ok_and(|it| it.is_some())
+            {
+                return Ok(Delivery { content: work.spec.content, inputs: Some(inputs) });
+            }
+            self.attempts.lock().remove(&inputs);
+        }
+        let session = hub.sessions.get(key).filter(|_| reads_member);
+        if reads_member && session.is_none() {
+            return Err(waiting(
+                "WaitingForAgent",
+                "its chart reads the member, so its agent must be connected to the leading hub",
+            ));
+        } else if reads_member && work.is_some_and(|work| work.answer().is_none()) {
+            // What the last render generated has to be there for `lookup` to find.
+            return Err(waiting("Ordered", "waiting for the agent's report"));
+        }
+
+        let attempt = {
+            let mut attempts = self.attempts.lock();
+            let is_spent = |result: &Result<_, Holdup>| {
+                result.as_ref().map_or_else(|it| it.retry.is_some_and(|at| at <= Instant::now()), |_| is_unique)
+            };
+            if attempts.get(&inputs).and_then(|attempt| attempt.get()).is_some_and(is_spent) {
+                attempts.remove(&inputs);
+            }
+            attempts.entry(inputs).or_default().clone()
+        };
+        let render = async || {
+            let reader = session.map(|session| Reader {
+                session,
+                account: recipe.account(),
+                runtime: tokio::runtime::Handle::current(),
+            });
+            let all = self.inputs.clone();
+            let run = move || {
+                fairlead_render::render(&all, &recipe, platform.as_ref(), reader.as_ref().map(|it| it as &dyn Member))
+                    .map(|it| it.encode())
+            };
+            let rendered = hub.pool.run(run).await;
+            hub.metrics.rendered(rendered.is_ok());
+            // A failure may come from the member or from this machine, and may pass.
+            let retry = |error: String| {
+                let mut retries = self.retries.lock();
+                let retry = retries
+                    .entry(inputs)
+                    .or_insert_with(|| Retry::between(Duration::from_secs(2), Duration::from_secs(300)));
+                failed(error, Some(Instant::now() + retry.next_wait()))
+            };
+            let like = (*self.like.lock()).or(work.map(|work| work.spec.content));
+            let content =
+                hub.contents.put(&key.workspace, rendered.map_err(|error| retry(error.to_string()))?, like).await;
+            content
+                .inspect(|content| _ = self.like.lock().get_or_insert(*content))
+                .map_err(|error| retry(error.to_string()))
+        };
+        let content = attempt.get_or_init(render).await.clone()?;
+        Ok(Delivery { content, inputs: Some(inputs) })
+    }
+
+    /// Forgets the renders that no Work has now, since their content will be collected.
+    pub fn forget_unused(&self, hub: &Hub, bundle: &BundleKey) {
+        let mut swept = self.swept.lock();
+        if swept.elapsed() < SWEEP_EVERY {
+            return;
+        }
+        *swept = Instant::now();
+        let used: std::collections::HashSet<_> =
+            super::works_of(hub, bundle).iter().map(|work| work.spec.content).collect();
+        self.attempts
+            .lock()
+            .retain(|_, attempt| !matches!(attempt.get(), Some(Ok(content)) if !used.contains(content)));
+        self.like.lock().take_if(|like| !used.contains(like));
+    }
+}
+
+async fn platform(hub: &Hub, key: &ClusterKey, cluster: &Cluster) -> Result<Platform, Holdup> {
+    let unknown = || waiting("WaitingForAgent", "its agent has not said what the member serves yet");
+    let digest = cluster.status.as_ref().and_then(|status| status.platform).ok_or_else(unknown)?;
+    let soon = Some(Instant::now() + Duration::from_secs(5));
+    let stored = hub.contents.get(&key.workspace, digest).await.map_err(|error| failed(error, soon))?;
+    Platform::decode(&stored.blob).map_err(|error| failed(error, None))
+}
+
+/// Watches the values that a spec reads on the hub, for as long as the handles are held.
+pub fn watch_values(
+    hub: &Arc<Hub>,
+    bundle: &BundleKey,
+    spec: &BundleSpec,
+    changed: &Arc<std::sync::atomic::AtomicBool>,
+) -> Vec<AbortOnDropHandle<()>> {
+    let watch = |reference: ValuesRef| {
+        let (hub, bundle, changed) = (hub.clone(), bundle.clone(), changed.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let path = reference.collection(&bundle.workspace).named(&reference.object.name);
+            let notice = |event: Event| {
+                if matches!(event, Event::Changed(_) | Event::Left(_) | Event::Synced(_)) {
+                    changed.store(true, std::sync::atomic::Ordering::Relaxed);
+                    hub.index.bundle_queue.add(bundle.clone());
+                }
+            };
+            hub.kube.metadata_only().follow_all(&path, notice).await;
+        }))
+    };
+    Wants::of(spec).values.into_iter().map(watch).collect()
+}

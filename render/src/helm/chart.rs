@@ -1,0 +1,281 @@
+//! A chart's files, and what can be told of it without rendering it.
+
+use std::{collections::BTreeSet, io::Read};
+
+use bytes::Bytes;
+use fairlead_shared::{
+    api::{Helm, Side},
+    content::{Digest, Platform, Source},
+    json::{self, items, text},
+    limits,
+    object::group_of,
+};
+use serde_json::{Value, json};
+
+use crate::{error::excess, tree, yaml};
+
+/// Archives within archives. Real charts have two or three.
+const DEEPEST_ARCHIVE: usize = 8;
+const RANDOM: [&str; 19] = [
+    "randAlphaNum",
+    "randAlpha",
+    "randAscii",
+    "randNumeric",
+    "randBytes",
+    "randInt",
+    "shuffle",
+    "uuidv4",
+    "now",
+    "htpasswd",
+    "bcrypt",
+    "encryptAES",
+    "genPrivateKey",
+    "genCA",
+    "genCAWithKey",
+    "genSelfSignedCert",
+    "genSelfSignedCertWithKey",
+    "genSignedCert",
+    "genSignedCertWithKey",
+];
+const ABOUT_THE_RELEASE: [&str; 2] = ["IsUpgrade", "IsInstall"];
+
+pub struct Chart {
+    pub files: Source,
+    pub(crate) digest: Digest,
+    pub(crate) traits: Traits,
+    /// Every file under a `crds/`, its own or a dependency's.
+    pub(crate) crds: Vec<(String, Bytes)>,
+    /// A schema's reference to a file or URL, which Helm would follow.
+    pub(crate) foreign_schema: Option<String>,
+}
+
+/// What a chart's templates mention. Values count too, since many charts evaluate them.
+#[derive(Clone, Default)]
+pub struct Traits {
+    pub looks_up: bool,
+    pub asks_about_release: bool,
+    pub is_random: bool,
+    asks_version: bool,
+    /// The strings that it passes to `APIVersions.Has`.
+    asked_apis: BTreeSet<String>,
+    /// It passes something else too, so any group that it names anywhere may be asked about.
+    asks_any_api: bool,
+    /// Every word with a dot or a slash in it.
+    names: BTreeSet<String>,
+}
+
+impl Traits {
+    fn scan(&mut self, template: &str) {
+        for action in template.split("{{").skip(1).map(|rest| rest.split("}}").next().unwrap_or(rest)) {
+            if action.trim_start_matches(['-', ' ']).starts_with("/*") {
+                continue;
+            }
+            for word in action.split(|c: char| !c.is_ascii_alphanumeric() && !"._$".contains(c)) {
+                let field = word.rsplit('.').next().unwrap_or(word);
+                self.looks_up |= word == "lookup";
+                self.is_random |= RANDOM.contains(&word);
+                self.asks_about_release |= ABOUT_THE_RELEASE.contains(&field);
+                self.asks_version |= word.contains("KubeVersion");
+            }
+            for after in action.split("APIVersions").skip(1) {
+                match after.strip_prefix(".Has").and_then(|rest| rest.trim_start().strip_prefix('"')?.split('"').next())
+                {
+                    Some(asked) => _ = self.asked_apis.insert(asked.into()),
+                    None => self.asks_any_api = true,
+                }
+            }
+        }
+        let words = template.split(|c: char| !c.is_ascii_alphanumeric() && !".-/".contains(c));
+        self.names.extend(
+            words
+                .filter_map(|word| word.split_once('/'))
+                .filter(|(_, rest)| rest.starts_with('v'))
+                .map(|(group, _)| group.into()),
+        );
+    }
+
+    /// With what a component's own values add.
+    pub fn with(&self, helm: &Helm) -> Self {
+        let mut traits = self.clone();
+        json::leaves(&json!(helm.values)).into_iter().for_each(|leaf| traits.scan(text(leaf)));
+        traits
+    }
+
+    pub fn asks_about_apis(&self) -> bool {
+        self.asks_any_api || !self.asked_apis.is_empty()
+    }
+
+    /// The part of a platform that this chart can tell from another.
+    pub fn seen_of(&self, platform: &Platform) -> Value {
+        let names =
+            platform.apis.iter().flat_map(|api| [api.api_version.clone(), format!("{}/{}", api.api_version, api.kind)]);
+        let is_asked =
+            |name: &String| self.asked_apis.contains(name) || self.asks_any_api && self.names.contains(group_of(name));
+        json!([self.asks_version.then_some(&platform.version), names.filter(is_asked).collect::<BTreeSet<_>>()])
+    }
+}
+
+impl Chart {
+    pub fn new(files: Source) -> Result<Self, String> {
+        if !files.files.contains_key("Chart.yaml") {
+            return Err("there is no Chart.yaml here".into());
+        }
+        let (traits, crds, foreign_schema) = Default::default();
+        let mut chart =
+            Self { digest: files.encode().digest(), files: Source::default(), traits, crds, foreign_schema };
+        chart.survey(&files, &mut 0, 0)?;
+        Ok(Self { files, ..chart })
+    }
+
+    pub(crate) fn reads_member(&self, helm: &Helm) -> bool {
+        let traits = self.traits.with(helm);
+        traits.looks_up || traits.asks_about_release || helm.values_from.iter().any(|from| from.from == Side::Member)
+    }
+
+    fn survey(&mut self, files: &Source, unpacked: &mut usize, depth: usize) -> Result<(), String> {
+        for (file, bytes) in &files.files {
+            let is_in = |folder: &str| file.split('/').rev().skip(1).any(|part| part == folder);
+            if file.ends_with(".tgz") && is_in("charts") {
+                if depth == DEEPEST_ARCHIVE {
+                    return Err(format!("its archives nest deeper than the limit of {DEEPEST_ARCHIVE}"));
+                }
+                let inner = extract(bytes, unpacked).map_err(|cause| format!("{file}: {cause}"))?;
+                self.survey(&inner, unpacked, depth + 1)?;
+            } else if is_in("templates") && !file.ends_with("NOTES.txt") || tree::name(file) == "values.yaml" {
+                self.traits.scan(&String::from_utf8_lossy(bytes));
+            } else if tree::name(file) == "Chart.yaml" {
+                self.traits.asks_version |= String::from_utf8_lossy(bytes).contains("kubeVersion");
+            } else if tree::name(file) == "values.schema.json" {
+                self.foreign_schema =
+                    self.foreign_schema.take().or_else(|| foreign_reference(&json::parse(bytes).unwrap_or_default()));
+            } else if is_in("crds") && crate::plain::is_manifest(file) {
+                self.crds.push((file.clone(), bytes.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The name and repository of each dependency that is not among its files.
+    pub(crate) fn missing_dependencies(&self) -> Result<Vec<(String, String)>, crate::Fault> {
+        let mut listed = Vec::new();
+        for (file, bytes) in
+            ["Chart.yaml", "requirements.yaml"].iter().filter_map(|name| self.files.files.get_key_value(*name))
+        {
+            let description: Value = yaml::read(file, bytes)?.unwrap_or_default();
+            listed.extend(
+                items(&description["dependencies"])
+                    .iter()
+                    .map(|it| (text(&it["name"]).to_owned(), text(&it["repository"]).to_owned())),
+            );
+        }
+        let is_there = |name: &str| {
+            let is_it = |rest: &str| rest.starts_with('/') || rest.starts_with('-') && rest.ends_with(".tgz");
+            tree::within(&self.files, "charts").any(|(file, _)| file.strip_prefix(name).is_some_and(is_it))
+        };
+        Ok(if listed.iter().all(|(name, _)| is_there(name)) { Vec::new() } else { listed })
+    }
+}
+
+fn foreign_reference(schema: &Value) -> Option<String> {
+    match schema {
+        Value::Array(items) => items.iter().find_map(foreign_reference),
+        Value::Object(map) => map.iter().find_map(|(key, value)| match value.as_str() {
+            Some(target)
+                if ["$ref", "$dynamicRef"].contains(&key.as_str())
+                    && !target.starts_with('#')
+                    && !target.starts_with("urn:") =>
+            {
+                Some(target.into())
+            }
+            Some(target) if key == "$schema" && !target.contains("://json-schema.org/") => Some(target.into()),
+            _ => foreign_reference(value),
+        }),
+        _ => None,
+    }
+}
+
+/// The files of a chart's archive, from below its one top folder. `unpacked` counts bytes over all of a chart's archives.
+pub fn extract(archive: &[u8], unpacked: &mut usize) -> Result<Source, String> {
+    let unreadable = |error: std::io::Error| format!("this is not a chart's archive: {error}");
+    let room = (limits::BUNDLE_BYTES + 1).saturating_sub(*unpacked);
+    let mut tar = Vec::new();
+    flate2::read::GzDecoder::new(archive).take(room as u64).read_to_end(&mut tar).map_err(unreadable)?;
+    *unpacked += tar.len();
+    excess("the unpacked chart", *unpacked).map_or(Ok(()), Err)?;
+    let (tar, mut source) = (Bytes::from(tar), Source::default());
+    for entry in tar::Archive::new(&tar[..]).entries().map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        let path = tree::resolve("", &String::from_utf8_lossy(&entry.path_bytes()))?;
+        let (start, size) = (entry.raw_file_position() as usize, entry.size() as usize);
+        if let Some((_, file)) = path.split_once('/').filter(|_| entry.header().entry_type().is_file()) {
+            let bytes = tar.get(start..start.saturating_add(size)).ok_or("this archive is cut short")?;
+            source.files.insert(file.into(), tar.slice_ref(bytes));
+        }
+    }
+    // It has been applied to what was packed, and would now hide more, such as the archives of dependencies.
+    source.files.remove(".helmignore");
+    Ok(source)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fairlead_shared::content::Api;
+
+    fn archive(files: &[(&str, &[u8])]) -> Vec<u8> {
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        for (path, bytes) in files {
+            let mut header = tar::Header::new_old();
+            header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+            header.set_size(bytes.len() as u64);
+            header.set_cksum();
+            tar.append(&header, *bytes).unwrap();
+        }
+        tar.into_inner().unwrap().finish().unwrap()
+    }
+
+    fn chart(file: &str, bytes: Vec<u8>) -> Result<Chart, String> {
+        Chart::new(Source { files: [("Chart.yaml".into(), "name: a".into()), (file.into(), bytes.into())].into() })
+    }
+
+    #[test]
+    fn an_archive_can_neither_escape_nor_explode_even_inside_another() {
+        assert!(extract(&archive(&[("a/../../b", b"x")]), &mut 0).unwrap_err().contains("leaves"));
+        let bomb = archive(&[("b/zeros", &vec![0; limits::BUNDLE_BYTES + 1])]);
+        let error = chart("charts/a.tgz", archive(&[("a/charts/b.tgz", &bomb)])).err().unwrap();
+        assert!(error.ends_with("is at least 64.0 MiB; the limit is 64 MiB"), "{error}");
+    }
+
+    #[test]
+    fn only_calls_count_as_traits_and_a_dependencys_count_too() {
+        let traits = |template: &str| {
+            chart("charts/a.tgz", archive(&[("a/templates/x.yaml", template.as_bytes())])).unwrap().traits
+        };
+        let calm = traits("now lookup: {{ .Values.lookup }} {{- /* lookup now */ -}}");
+        assert!(!calm.looks_up && !calm.is_random && !calm.asks_about_release);
+        let busy = traits(
+            "{{ (lookup \"v1\" \"Secret\" \"a\" \"b\").data | default (randAlphaNum 8) }}{{ if $.Release.IsUpgrade }}",
+        );
+        assert!(busy.looks_up && busy.is_random && busy.asks_about_release);
+    }
+
+    #[test]
+    fn a_chart_sees_only_the_apis_that_it_asks_about() {
+        let api = |api_version: &str| Api {
+            api_version: api_version.into(),
+            kind: "A".into(),
+            plural: "as".into(),
+            namespaced: true,
+        };
+        let platform = Platform::new("v1.34.0".into(), [api("x.dev/v1"), api("y.dev/v1")].into());
+        let seen = |template: &str| chart("templates/a.yaml", template.into()).unwrap().traits.seen_of(&platform);
+        assert_eq!(
+            seen(r#"apiVersion: y.dev/v1 {{ .Capabilities.APIVersions.Has "x.dev/v1/A" }}"#),
+            json!([null, ["x.dev/v1/A"]])
+        );
+        assert_eq!(
+            seen(r#"{{ $a := "y.dev/v1" }}{{ .Capabilities.APIVersions.Has $a }}{{ .Capabilities.KubeVersion }}"#),
+            json!(["v1.34.0", ["y.dev/v1", "y.dev/v1/A"]])
+        );
+    }
+}

@@ -1,0 +1,144 @@
+//! Charts and kustomizations in a component, and how clusters may differ.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Free, Labels, Selector, is_default};
+use crate::name::{ClusterName, ComponentName};
+
+/// Values are merged in this order, the later winning: the chart's own, `valuesFiles`, `values`, those of overrides,
+/// `templateValues`, `valuesFrom`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Helm {
+    /// The URL of an HTTP repository, or of an OCI registry's folder.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub repo: String,
+    /// A name in `repo`, an `oci://` reference, the URL of a `.tgz`, or a path in the source. Defaults to the source's root.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub chart: String,
+    /// A version or a range. It is resolved once for each revision.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// Defaults to the component's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 53))]
+    pub release_name: Option<String>,
+    /// A Secret in the workspace with any of `username`, `password`, `ca.crt` and `.dockerconfigjson`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<NameRef>,
+    /// Paths in the source.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_files: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Free,
+    /// Values in Secrets and ConfigMaps. The chart is rendered again when they change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_from: Vec<ValuesFrom>,
+    /// Evaluates Go templates between `${` and `}` in `values` and `templateValues`, as Rancher Fleet does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub go_templates: bool,
+    /// Top-level values, each given as the text of a YAML document.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub template_values: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_schema_validation: bool,
+    /// Does not fetch the dependencies that a chart in the source lacks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_dependencies: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NameRef {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ValuesFrom {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_key_ref: Option<KeyRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_map_key_ref: Option<KeyRef>,
+    /// Hub (the default) reads it in the workspace. Member reads it on each cluster, as the Bundle's account.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from: Side,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeyRef {
+    pub name: String,
+    /// Only on a member. Defaults to the component's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Defaults to `values.yaml`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Side {
+    #[default]
+    Hub,
+    Member,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Kustomize {
+    /// The kustomization's directory in the source. With `helm` beside it, the chart's objects join its resources.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub dir: String,
+}
+
+/// As in a kustomization's `patches`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Patch {
+    /// Any of group, version, kind, name, namespace, labelSelector and annotationSelector.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub target: BTreeMap<String, String>,
+    /// The text of a strategic merge patch or a JSON patch.
+    pub patch: String,
+}
+
+/// Changes for the clusters that match every one of `clusterName` and `clusterSelector` that is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Override {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_name: Option<ClusterName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_selector: Option<Selector>,
+    /// The component to change. Defaults to all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub component: Option<ComponentName>,
+    /// Merged into a chart's values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Free,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Patch>,
+    /// Folders in the source's `overlays/`, whose files replace, add to or patch its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overlays: Vec<String>,
+    /// Other fields of the component, merged into it, such as `{helm: {version: "2.x"}}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub set: Free,
+    /// Leaves the component out. A cluster that gets no component is not a target.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: bool,
+    /// No later override applies to a cluster that matches this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last: bool,
+}
+
+impl Override {
+    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
+        self.cluster_name.as_deref().is_none_or(|wanted| wanted == name)
+            && self.cluster_selector.as_ref().is_none_or(|selector| selector.matches(labels))
+    }
+}
