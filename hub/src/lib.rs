@@ -17,3 +17,4 @@ mod status;
 mod store;
 
 pub use app::{Options, run};
+pub use store::{Collector, Roots};

@@ -62,14 +62,19 @@ fn read(field: &str, component: &ComponentSpec, session: &mut Session, faults: &
     let earlier_faults = faults.len();
     let objects = produce(field, component, session, faults).map_err(|fault| faults.push(fault)).unwrap_or_default();
     if objects.is_empty() && component.amend.is_empty() && !component.allow_empty && faults.len() == earlier_faults {
-        let cause = "there are no objects here. If all that was here should be pruned, \
-                     delete the Bundle or give the component `allowEmpty: true`";
-        faults.push(Fault::at(field, cause));
+        faults.push(empty(field));
     }
     session.learn_crds(objects.iter().map(|document| &document.object));
     objects
 }
 
+fn empty(field: &str) -> Fault {
+    let cause = "there are no objects here. If all that was here should be pruned, \
+                 delete the Bundle or give the component `allowEmpty: true`";
+    Fault::at(field, cause)
+}
+
+/// Each tool that a component names must give something of its own, whatever the others give.
 fn produce(
     field: &str,
     component: &ComponentSpec,
@@ -78,7 +83,17 @@ fn produce(
 ) -> Result<Vec<Document>, Fault> {
     let (deadline, earlier_faults) = (session.deadline, faults.len());
     let source = overlay::apply(&format!("{field}.overlays"), &component.overlays, &session.inputs.source, deadline)?;
+    let require = |part: &str, objects: &[Document], faults: &[Fault]| {
+        let is_owned =
+            |it: &Document| component.helm.is_none() || it.object["metadata"]["annotations"]["helm.sh/hook"].is_null();
+        let is_fine = component.allow_empty || faults.len() > earlier_faults || objects.iter().any(is_owned);
+        if is_fine { Ok(()) } else { Err(empty(&format!("{field}{part}"))) }
+    };
     let mut documents = plain::read(field, component, &source, faults);
+    if component.path.is_some() {
+        documents.retain(|document| !manifest::is_nothing(&document.object));
+        require("", &documents, faults)?;
+    }
     documents.extend(component.resources.iter().enumerate().map(|(index, resource)| Document {
         origin: Origin::at(format!("{field}.resources[{index}]")),
         object: Value::Object(resource.0.clone()),
@@ -89,10 +104,14 @@ fn produce(
             faults.extend(template::expand(object, &cluster).err().map(|cause| Fault::new(origin.clone(), cause)));
         }
     }
-    if let Some(helm) = &component.helm {
-        documents.extend(session.template(&format!("{field}.helm"), component, helm, &source)?);
-    }
     let mut objects = manifest::objects(documents, faults);
+    if let Some(helm) = &component.helm {
+        let mut documents = session.template(&format!("{field}.helm"), component, helm, &source)?;
+        documents.retain(|document| !helm::never_runs(&document.object));
+        let released = manifest::objects(documents, faults);
+        require(".helm", &released, faults)?;
+        objects.extend(released);
+    }
     if faults.len() > earlier_faults {
         return Ok(objects);
     }
@@ -101,6 +120,7 @@ fn produce(
             kustomize::build(&format!("{field}.kustomize"), &kustomize.dir, &source, objects, deadline)?,
             faults,
         );
+        require(".kustomize", &objects, faults)?;
     }
     if !component.patches.is_empty() && !objects.is_empty() {
         objects = manifest::objects(

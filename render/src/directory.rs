@@ -81,14 +81,21 @@ fn read_tree(root: &Path, name: Option<&str>, default_name: &str) -> Result<Dire
     }
     recognise(&mut directory);
 
-    // A chart or a kustomization may read a file of any kind, but a hidden one only if it names it.
+    // A chart or a kustomization may read a file of any kind, but a hidden one only in a chart's folders, or by name.
     let spec = serde_json::json!([directory.spec.components, directory.spec.overrides]).to_string();
     if spec.contains("\"helm\":") || spec.contains("\"kustomize\":") {
         let kustomizations =
             directory.source.files.iter().filter(|(file, _)| kustomize::FILES.contains(&tree::name(file)));
         let named: String =
             kustomizations.map(|(_, bytes)| String::from_utf8_lossy(bytes)).chain([".helmignore".into()]).collect();
-        let is_new = |file: &str| !plain::is_manifest(file) && (!is_hidden(file) || named.contains(tree::name(file)));
+        let charts: Vec<_> =
+            files.keys().filter(|file| tree::name(file) == "Chart.yaml").map(|file| tree::folder(file)).collect();
+        let is_in_a_chart = |file: &str| {
+            charts.iter().any(|chart| tree::below(chart, tree::folder(file)).is_some_and(|it| !it.is_empty()))
+        };
+        let is_new = |file: &str| {
+            !plain::is_manifest(file) && (!is_hidden(file) || is_in_a_chart(file) || named.contains(tree::name(file)))
+        };
         directory.source.files.extend(load(root, files.iter().filter(|(file, _)| is_new(file)))?.files);
         too_large(
             Origin::at(root.display().to_string()),

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_shared::{
-    api::{BundleSpec, Helm},
+    api::{BundleSpec, Helm, Side},
     content::{Digest, Platform, Source},
     json,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Chart, Recipe, Supplied, ValuesRef,
-    helm::{Traits, chart_key},
-    recipe,
+    helm::{chart_key, go},
+    recipe, template, tree, yaml,
 };
 
 #[derive(Default)]
@@ -49,42 +49,101 @@ impl Wants {
 }
 
 impl Inputs {
-    fn charts_of<'a>(&'a self, recipe: &'a Recipe) -> impl Iterator<Item = (&'a Helm, Option<&'a Chart>)> {
+    /// Each chart of a recipe, with the text of all its values that are known here.
+    fn charts_of<'a>(&'a self, recipe: &'a Recipe) -> impl Iterator<Item = (&'a Helm, Option<&'a Chart>, String)> {
         let charts = recipe.components.iter().filter_map(|(_, component)| component.helm.as_ref());
-        charts.map(|helm| (helm, self.charts.get(&chart_key(helm))))
+        charts.map(|helm| {
+            let files = helm.values_files.iter().chain(helm.layers.iter().flat_map(|layer| &layer.files));
+            let files = files.filter_map(|file| {
+                yaml::read::<Value>(file, self.source.files.get(&tree::resolve("", file).ok()?)?).ok()?
+            });
+            let supplied: Vec<_> = self.supplied(helm).flatten().map(|supplied| &supplied.values).collect();
+            let values = json!([helm.values, helm.layers, helm.template_values, files.collect::<Vec<_>>(), supplied]);
+            (helm, self.charts.get(&chart_key(helm)), go::texts_of(&values).join("\n"))
+        })
     }
 
-    pub fn needs_platform(&self, recipe: &Recipe) -> bool {
-        self.charts_of(recipe).next().is_some()
+    fn supplied<'a>(&'a self, helm: &'a Helm) -> impl Iterator<Item = Option<&'a Supplied>> {
+        let references = helm.values_from.iter().filter_map(|from| ValuesRef::of(from, "").ok());
+        references.map(|reference| self.values.get(&reference.to_string()))
     }
 
-    /// Whether a render asks the member anything.
-    pub fn reads_member(&self, recipe: &Recipe) -> bool {
-        self.charts_of(recipe).any(|(helm, chart)| chart.is_some_and(|chart| chart.reads_member(helm)))
-    }
-
-    /// Whether a render is good for one cluster only, because it reads the member or has random values in it.
-    pub fn is_unique(&self, recipe: &Recipe) -> bool {
-        let is_random =
-            |(helm, chart): (_, Option<&Chart>)| chart.is_some_and(|chart| chart.traits.with(helm).is_random);
-        self.reads_member(recipe) || self.charts_of(recipe).any(is_random)
+    pub fn needs(&self, recipe: &Recipe) -> Needs {
+        let mut needs = Needs::default();
+        for (helm, chart, values) in self.charts_of(recipe) {
+            let traits = chart.map(|chart| chart.traits.with([&*values])).unwrap_or_default();
+            needs.platform = true;
+            needs.member |= traits.reads_member() || helm.values_from.iter().any(|from| from.from == Side::Member);
+            needs.own_render |= needs.member || traits.is_random;
+        }
+        needs
     }
 
     /// Of everything that should cause another render when it changes. That is not what `lookup` finds, or whether the
     /// release is installed: a render changes both, and Helm does not act on them by itself either.
     ///
-    /// Of the platform, only what the charts mention counts. Otherwise any new CRD would upgrade every release.
+    /// Of the platform and the cluster's facts, only what is mentioned counts. Otherwise any new CRD or annotation would
+    /// upgrade every release.
     pub fn key(&self, recipe: &Recipe, platform: Option<&Platform>) -> Digest {
-        let charts = self.charts_of(recipe).map(|(helm, chart)| {
-            let traits: Option<Traits> = chart.map(|chart| chart.traits.with(helm));
-            let references = helm.values_from.iter().filter_map(|from| ValuesRef::of(from, "").ok());
-            let values: Vec<_> = references.map(|reference| self.values.get(&reference.to_string())).collect();
-            json!([
-                chart.map(|chart| chart.digest),
-                values,
-                traits.zip(platform).map(|(traits, platform)| traits.seen_of(platform))
-            ])
-        });
-        Digest::of(&json::bytes(&(recipe, charts.collect::<Vec<_>>())))
+        let (mut charts, mut go_templates) = (Vec::new(), String::new());
+        for (helm, chart, values) in self.charts_of(recipe) {
+            let seen = chart
+                .zip(platform)
+                .map(|(chart, platform)| chart.traits.with([&*values]).seen_of(platform, &chart.apis));
+            charts.push(json!([chart.map(|chart| chart.digest), self.supplied(helm).collect::<Vec<_>>(), seen]));
+            go_templates.extend(helm.go_templates.then_some(values));
+        }
+        let mut templates = Vec::new();
+        for (_, component) in recipe.components.iter().filter(|(_, component)| component.template) {
+            templates.push(json!(component.resources).to_string());
+            let files = self.source.files.values().filter(|_| component.path.is_some());
+            templates.extend(files.map(|bytes| encoding_rs::UTF_8.decode(bytes).0.into_owned()));
+        }
+        let mut facts = json!(recipe.facts);
+        let is_read =
+            |fact: &str| go::may_read(&go_templates, fact) || templates.iter().any(|it| template::may_read(it, fact));
+        json::map_at(&mut facts, &[]).retain(|fact, _| is_read(fact));
+        Digest::of(&json::bytes(&(recipe, charts, facts)))
+    }
+}
+
+/// What a recipe's render takes.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub platform: bool,
+    /// It asks the member something.
+    pub member: bool,
+    /// It is good for one cluster only, because it reads the member or has random values in it.
+    pub own_render: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Facts;
+
+    /// Whether the key differs for a cluster with another name, and for one with other labels.
+    fn depends_on(component: Value) -> [bool; 2] {
+        let spec = serde_json::from_value(json!({"components": [component]})).unwrap();
+        let key = |facts| Inputs::default().key(&Recipe::new(&spec, &facts).unwrap(), None);
+        let others = [
+            Facts { name: "a".into(), ..Facts::default() },
+            Facts { labels: [("a".into(), "b".into())].into(), ..Facts::default() },
+        ];
+        others.map(|other| key(other) != key(Facts::default()))
+    }
+
+    #[test]
+    fn a_key_depends_on_the_facts_that_a_template_may_read_and_no_others() {
+        let cel = |text: &str| depends_on(json!({"name": "a", "template": true, "resources": [{"a": text}]}));
+        let go = |text: &str| depends_on(json!({"name": "a", "helm": {"goTemplates": true, "values": {text: 1}}}));
+        assert_eq!(
+            [cel("${{ cluster.name }}"), cel("${{ cluster['na' + 'me'] }}"), cel("cluster")],
+            [[true, false], [true, true], [false, false]]
+        );
+        assert_eq!(
+            [go("${ .ClusterLabels.a }"), go("${ toJson . }"), go("a. b")],
+            [[false, true], [true, true], [false, false]]
+        );
     }
 }

@@ -42,8 +42,11 @@ pub fn build(
     confine(source, &file, &kustomization, &mut HashSet::new())?;
     let mut source = source.clone();
     if !joined.is_empty() {
-        let resources = [items(&kustomization["resources"]), &[JOINED.into()]].concat();
-        json::set(&mut kustomization, "/resources", resources.into());
+        let resources: Value =
+            yaml::field(&kustomization, "resources").flat_map(items).cloned().chain([JOINED.into()]).collect();
+        let fields = json::map_at(&mut kustomization, &[]);
+        fields.retain(|key, _| !yaml::is_spelling(key, "resources"));
+        fields.insert("resources".into(), resources);
         source.files.insert(file.clone(), yaml::write(&kustomization).into());
     }
     run(&file, &dir, source, joined, deadline)
@@ -98,7 +101,7 @@ fn confine(source: &Source, file: &str, kustomization: &Value, seen: &mut HashSe
     let refuse = |cause: String| Fault::at(file, cause);
     check_paths(kustomization, false).map_err(refuse)?;
     for list in LISTS {
-        for entry in items(&kustomization[list]).iter().map(json::text) {
+        for entry in yaml::field(kustomization, list).flat_map(items).map(json::text) {
             // A plugin's configuration may stand in the list itself.
             let mut text = entry.as_bytes();
             if !entry.contains('\n') {
@@ -134,7 +137,9 @@ fn check_paths(value: &Value, is_path: bool) -> Result<(), String> {
             Err(format!("{text:?} leaves the Bundle's directory"))
         }
         Value::Array(items) => items.iter().try_for_each(|item| check_paths(item, is_path)),
-        Value::Object(map) => map.iter().try_for_each(|(key, value)| check_paths(value, PATHS.contains(&key.as_str()))),
+        Value::Object(map) => map
+            .iter()
+            .try_for_each(|(key, value)| check_paths(value, PATHS.iter().any(|path| yaml::is_spelling(key, path)))),
         _ => Ok(()),
     }
 }

@@ -30,6 +30,6 @@ pub use self::{
     check::check,
     error::{Error, Fault},
     helm::{Chart, Credentials, Member, Supplied, ValuesRef, fetch},
-    inputs::{Inputs, Wants},
+    inputs::{Inputs, Needs, Wants},
     recipe::{Facts, Recipe, is_skipped, varies},
 };

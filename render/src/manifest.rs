@@ -55,6 +55,12 @@ pub fn objects(documents: Vec<Document>, faults: &mut Vec<Fault>) -> Vec<Documen
     objects
 }
 
+/// An empty document, or a list with nothing in it.
+pub fn is_nothing(document: &Value) -> bool {
+    let is_empty = |items: &Value| fairlead_shared::json::items(items).is_empty();
+    document.is_null() || text(&document["kind"]).ends_with("List") && document.get("items").is_some_and(is_empty)
+}
+
 /// The items of a `List`, or of a typed list such as `ConfigMapList`, whose items may leave their type unsaid.
 fn open_list(document: &mut Value) -> Option<Vec<Value>> {
     let kind = text(&document["kind"]).strip_suffix("List")?.to_owned();

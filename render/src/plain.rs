@@ -38,7 +38,7 @@ pub fn read(field: &str, component: &ComponentSpec, source: &Source, faults: &mu
         return Vec::new();
     }
     files.retain(|(file, _)| is_manifest(file));
-    if files.is_empty() && !component.allow_empty && component.resources.is_empty() {
+    if files.is_empty() && !component.allow_empty {
         faults.push(Fault::at(format!("{field}.path"), format!("there is no YAML or JSON file at {written:?}")));
     }
     let (mut documents, mut aliases) = (Vec::new(), yaml::Aliases::default());

@@ -30,8 +30,9 @@ pub struct Recipe {
     pub(crate) spec: BundleSpec,
     /// Each with the field that it was written in.
     pub(crate) components: Vec<(String, ComponentSpec)>,
-    /// Only if there are templates left that may read them, so that clusters otherwise have equal recipes.
-    pub(crate) facts: Option<Facts>,
+    /// For the templates that are left. Only those that they mention count in a key.
+    #[serde(skip)]
+    pub(crate) facts: Facts,
 }
 
 /// Whether what a Bundle gives can depend on the cluster, or on a program other than this.
@@ -87,6 +88,7 @@ pub(crate) fn overridden(component: &ComponentSpec, index: usize, one: &Override
         let mut values = json!(helm.values);
         json::merge(&mut values, json!(one.values));
         helm.values = typed("values", values)?;
+        helm.layers.extend(one.layers.iter().cloned());
     }
     component.patches.extend(one.patches.iter().cloned());
     component.overlays.extend(one.overlays.iter().cloned());
@@ -134,9 +136,7 @@ impl Recipe {
         let (targets, resources, components, overrides) = Default::default();
         let spec =
             expanded("spec", BundleSpec { targets, resources, components, overrides, ..spec.clone() }, &cluster)?;
-        let reads_facts =
-            |(_, it): &(_, ComponentSpec)| it.template || it.helm.as_ref().is_some_and(crate::helm::has_go_templates);
-        Ok(Self { facts: chosen.iter().any(reads_facts).then(|| facts.clone()), spec, components: chosen })
+        Ok(Self { facts: facts.clone(), spec, components: chosen })
     }
 
     pub(crate) fn namespace<'a>(&'a self, component: &'a ComponentSpec) -> &'a str {

@@ -12,6 +12,15 @@ pub fn is_used(text: &str) -> bool {
     text.contains(OPEN)
 }
 
+/// Whether the templates in this text may read one of the cluster's facts, such as `labels`.
+pub fn may_read(text: &str, fact: &str) -> bool {
+    let lines = text.split(OPEN).skip(1).map(|rest| rest.rsplit_once(CLOSE).map_or(rest, |(inside, _)| inside));
+    let mut uses = lines.flat_map(|inside| inside.split("cluster").skip(1));
+    uses.any(|after| {
+        after.strip_prefix('.').is_none_or(|field| field.starts_with(fact) || !field.starts_with(char::is_alphabetic))
+    })
+}
+
 /// A string that is one template becomes its value, of whatever type. In any other, each template becomes text.
 pub fn expand(value: &mut Value, cluster: &Value) -> Result<(), String> {
     json::each_string(value, &mut |string| {

@@ -36,6 +36,9 @@ impl Redactor {
         let plain = String::from_utf8_lossy(value);
         let quoted = Value::from(plain.trim()).to_string();
         let forms = [plain.trim(), &quoted[1..quoted.len() - 1], &BASE64_STANDARD.encode(value)];
+        // A program that quotes a value may indent, trim or join its lines.
+        let lines = plain.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
+        self.0.extend(lines.map(|line| (Reverse(line.len()), line.to_owned())));
         if plain.trim().len() >= SHORTEST {
             self.0.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
         }
@@ -46,7 +49,7 @@ impl Redactor {
     }
 
     pub fn scrub(&self, mut message: String) -> String {
-        for (_, value) in &self.0 {
+        for (_, value) in self.0.range((Reverse(message.len()), String::new())..) {
             if message.contains(value) {
                 message = message.replace(value, HIDDEN);
             }
@@ -67,5 +70,12 @@ mod tests {
             .learn_secret(&json!({"data": {"a": "aHVudGVyMgo="}, "stringData": {"b": "say \"x\"\nnow", "c": "no"}}));
         let message = r#"hunter2 aHVudGVyMgo= "say \"x\"\nnow" c2F5ICJ4Igpub3c= is not valid"#;
         assert_eq!(redactor.scrub(message.into()), r#"(hidden) (hidden) "(hidden)" (hidden) is not valid"#);
+    }
+
+    #[test]
+    fn a_value_is_hidden_when_its_lines_have_been_joined() {
+        let mut redactor = Redactor::default();
+        redactor.learn(b"line-one\n  line-two\n");
+        assert_eq!(redactor.scrub("bad key line-one line-two".into()), "bad key (hidden) (hidden)");
     }
 }

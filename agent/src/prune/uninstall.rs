@@ -12,8 +12,11 @@ use crate::{
 /// True once this part of the uninstall is over. After the last, the release has left the record.
 pub async fn uninstall(pass: &Pass<'_>, estate: &mut Estate<'_>, key: &str, runner: &mut Runner, when: When) -> bool {
     let Some(released) = estate.ledger.releases.get(key).cloned() else { return true };
-    // What stays is not being uninstalled, and what was never installed has nothing to wind up.
-    if estate.on_remove(&released.standing, None) != OnRemove::Keep && released.installed {
+    // What stays, here or with another Bundle, is not being uninstalled, and what we never applied is not ours to wind up.
+    if estate.on_remove(&released.standing, None) != OnRemove::Keep
+        && released.installed
+        && !pass.member.releases.is_others(key, pass.bundle)
+    {
         if !released.run.is_uninstall() {
             estate.ledger.edit().releases.entry(key.into()).and_modify(|it| it.run = Run::new(RunKind::Uninstall));
         }
@@ -31,7 +34,7 @@ pub async fn uninstall(pass: &Pass<'_>, estate: &mut Estate<'_>, key: &str, runn
     }
     if when == When::After {
         estate.ledger.edit().releases.remove(key);
-        pass.member.releases.set(key, false);
+        pass.member.releases.set(key, pass.bundle, false);
     }
     true
 }

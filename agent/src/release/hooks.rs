@@ -63,6 +63,9 @@ impl Runner {
         if self.bell.answer(&mut self.progress.due).is_none() && self.waiting_for.is_some() {
             return false;
         }
+        if self.progress.due.is_some() && released.run.is_uninstall() {
+            return false;
+        }
         let hooks: Vec<_> = hooks.iter().filter(|hook| hook.events.contains(&released.run.event(when))).collect();
         let result = self.run(pass, key, &hooks, when, ledger).await;
         if result.as_ref().is_ok_and(Option::is_none) {
@@ -107,6 +110,14 @@ impl Runner {
                 )
                 .await?;
                 let message = format!("{name} hook {}: {failure}", hook.manifest.origin);
+                if ledger.releases[key].run.is_uninstall() {
+                    // No new revision will come to start another run, so this one tries the hook again.
+                    edit(ledger, &|it| {
+                        (it.run.id, it.run.failure) = (fairlead_shared::trust::unique(), None);
+                        it.run.phases[when as usize].created = phase.finished;
+                    });
+                    return Err(Failure::lasting(message));
+                }
                 return Ok(Some(Verdict::new(State::Failed, "HookFailed", ApplyResult::FailedToApply, message)));
             }
             match self
@@ -137,7 +148,7 @@ impl Runner {
         }
         edit(ledger, &|it| {
             it.run.phases[when as usize].over = true;
-            it.installed |= when == When::After;
+            it.installed = true;
         });
         Ok(None)
     }
@@ -202,7 +213,9 @@ impl Runner {
             (Some(old), _) => {
                 if let Some(why) = old.terminating() {
                     return Ok((Outcome::Waiting(why), false));
-                } else if old.object["metadata"]["annotations"]["helm.sh/hook"].is_null() {
+                } else if old.object["metadata"]["annotations"]["helm.sh/hook"].is_null()
+                    && Marks::of(id, &old.object).holder.as_ref() != Some(pass.bundle)
+                {
                     return Err(Failure::lasting("something that is not a hook already has this hook's name"));
                 } else if hook.deletions.contains(&HookDeletion::BeforeHookCreation) && is_deletable(id, &old) {
                     writer.delete(old.uid(), old.version(), "Background").await?;

@@ -6,11 +6,12 @@
 mod hooks;
 mod readings;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use fairlead_shared::{
     content::{Component, Hook, HookEvent},
     kube::{ApiError, Kube, Path, place},
+    name::BundleName,
     trust,
 };
 use parking_lot::Mutex;
@@ -31,7 +32,7 @@ pub struct Released {
     pub name: String,
     /// Of the manifests and hooks that the latest run is for.
     pub hash: Hash,
-    /// An install has run to its end, here or by Helm.
+    /// A run of ours has come as far as the release's objects. As with Helm, the next is then an upgrade, however this ends.
     pub installed: bool,
     /// Helm installed it, so its CRDs are ours to upgrade although nothing on them says so.
     pub inherited: bool,
@@ -48,7 +49,7 @@ pub struct Run {
     kind: RunKind,
     /// The hooks before the objects, and those after them.
     phases: [Phase; 2],
-    /// Why a hook failed. That ends the run, and only another revision starts the next.
+    /// Why a hook failed. That ends an install or upgrade, and only another revision starts the next.
     failure: Option<String>,
 }
 
@@ -117,8 +118,8 @@ pub async fn begin(
         }
         return Ok(());
     }
-    let (mut installed, mut inherited) =
-        known.map_or((false, false), |it| (it.installed && !it.run.is_uninstall(), it.inherited));
+    let (mut installed, mut inherited) = known
+        .map_or((false, false), |it| (it.installed && !(it.run.is_uninstall() && it.run.phases[0].over), it.inherited));
     let mut run = None;
     if known.is_none() {
         let by_helm = pass.member.releases.helm_records(&component.namespace, &release.name).await;
@@ -138,12 +139,13 @@ pub async fn begin(
         {
             run = Some(Run { phases: [Phase { over: true, ..Phase::default() }; 2], ..Run::new(RunKind::Upgrade) });
         }
-        installed = inherited || is_ours;
+        installed = is_ours;
     }
+    let is_upgrade = installed || inherited || pass.member.releases.is_others(&key, pass.bundle);
     let is_farewell =
         |hook: &&Hook| hook.events.iter().any(|event| [HookEvent::PreDelete, HookEvent::PostDelete].contains(event));
     let released = Released {
-        run: run.unwrap_or_else(|| Run::new(if installed { RunKind::Upgrade } else { RunKind::Install })),
+        run: run.unwrap_or_else(|| Run::new(if is_upgrade { RunKind::Upgrade } else { RunKind::Install })),
         farewell: release.hooks.iter().filter(is_farewell).cloned().collect(),
         namespace: component.namespace.clone(),
         name: release.name.clone(),
@@ -159,7 +161,8 @@ pub async fn begin(
 /// Which releases the member has, from Works or from Helm itself.
 pub struct Releases {
     kube: Kube,
-    ours: Mutex<HashSet<String>>,
+    /// Each key with each Bundle that has installed it. A release that is moving to another Bundle has two.
+    ours: Mutex<BTreeSet<(String, BundleName)>>,
 }
 
 impl Releases {
@@ -167,16 +170,21 @@ impl Releases {
         Self { kube, ours: Mutex::default() }
     }
 
-    pub fn set(&self, key: &str, is_installed: bool) {
+    pub fn set(&self, key: &str, bundle: &BundleName, is_installed: bool) {
+        let (mut ours, entry) = (self.ours.lock(), (key.to_owned(), bundle.clone()));
         if is_installed {
-            self.ours.lock().insert(key.into())
+            ours.insert(entry)
         } else {
-            self.ours.lock().remove(key)
+            ours.remove(&entry)
         };
     }
 
+    pub fn is_others(&self, key: &str, bundle: &BundleName) -> bool {
+        self.ours.lock().iter().any(|(of, user)| of == key && user != bundle)
+    }
+
     pub async fn is_installed(&self, namespace: &str, name: &str) -> Result<bool, ApiError> {
-        let is_ours = self.ours.lock().contains(&key(namespace, name));
+        let is_ours = self.ours.lock().iter().any(|(of, _)| *of == key(namespace, name));
         Ok(is_ours || !self.helm_records(namespace, name).await?.is_empty())
     }
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use fairlead_shared::{content::Reading, json::text};
+use fairlead_shared::{
+    content::{Digest, Reading},
+    json::text,
+};
 use tokio::sync::Notify;
 
 use crate::{
@@ -25,9 +28,10 @@ impl Readings {
         }
         // One that has been deleted gives nothing new to render from, and so changes nothing.
         self.is_outdated = self.trackers.iter().zip(readings).any(|(tracker, reading)| match tracker.seen() {
-            Seen::Present(live) => {
-                live.object().is_ok_and(|it| is_newer(text(&it["metadata"]["resourceVersion"]), &reading.version))
-            }
+            Seen::Present(live) => live.object().is_ok_and(|it| {
+                is_newer(text(&it["metadata"]["resourceVersion"]), &reading.version)
+                    && Digest::of(text(&it["data"][&reading.key]).as_bytes()) != reading.value
+            }),
             _ => false,
         });
     }

@@ -35,7 +35,10 @@ impl Worker {
                 inherited: Default::default(),
             };
             self.advance(&pass).await;
-            self.ledger.releases.iter().for_each(|(key, released)| member.releases.set(key, released.installed));
+            self.ledger
+                .releases
+                .iter()
+                .for_each(|(key, released)| member.releases.set(key, &bundle, released.installed));
             let Diary { notes, mut repairs } = pass.diary.into_inner();
             if !repairs.is_empty() {
                 let record = self.ledger.edit();
@@ -150,7 +153,7 @@ impl Worker {
             self.plan.content.components.iter().filter(|_| !ledger.removing).filter_map(release::key_of).collect();
         self.pruner.aim_at_releases(ledger.releases.keys().filter(|key| !released.contains(*key)), &self.woken);
         for (key, released) in &ledger.releases {
-            self.member.releases.set(key, released.installed);
+            self.member.releases.set(key, &self.bundle, released.installed);
         }
         self.pruner.aim(
             unwanted,

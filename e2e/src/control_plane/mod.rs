@@ -104,6 +104,12 @@ impl ControlPlane {
         self.authority.client(ADMIN)
     }
 
+    /// Fairlead's own client, for `admin`.
+    pub fn kube(&self) -> fairlead_shared::kube::Kube {
+        let file = kube::config::Kubeconfig::read_from(self.kubeconfig()).expect("a kubeconfig");
+        fairlead_shared::kube::Kube::new(file.try_into().expect("a config"), "testbed").expect("a client")
+    }
+
     /// Every request that `user` has made so far, oldest first.
     pub fn requests(&self, user: &str) -> Vec<Request> {
         audit::requests(&self.dir, user)

@@ -12,6 +12,7 @@ pub struct Agent<'a> {
     pub member: &'a ControlPlane,
     /// Its `--system-namespace`, and also the user that it is in the audit log.
     pub namespace: String,
+    pub kubeconfig: std::path::PathBuf,
     admin: Port,
 }
 
@@ -31,12 +32,18 @@ impl<'a> Agent<'a> {
         token: &str,
         flags: &[&str],
     ) -> Self {
-        let admin = Port::reserve();
+        let (admin, kubeconfig) = (Port::reserve(), member.kubeconfig_for(namespace));
         let mut agent = command(program("fairlead-agent"));
-        agent.env("KUBECONFIG", member.kubeconfig_for(namespace)).env("FAIRLEAD_TOKEN", token);
+        agent.env("KUBECONFIG", &kubeconfig).env("FAIRLEAD_TOKEN", token);
         agent.args(["--hub", &hub.to_string(), "--cluster", cluster, "--admin-listen", &admin.to_string()]);
         agent.args(["--system-namespace", namespace]).args(flags);
-        Self { process: Process::spawn(agent).show_log_on_panic(), member, namespace: namespace.into(), admin }
+        Self {
+            process: Process::spawn(agent).show_log_on_panic(),
+            member,
+            namespace: namespace.into(),
+            kubeconfig,
+            admin,
+        }
     }
 
     pub async fn admin(&self, path: &str) -> Option<String> {

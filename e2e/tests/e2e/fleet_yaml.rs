@@ -72,15 +72,19 @@ targetCustomizations:
 - {clusterName: edge, helm: {values: {order: {c: customization, d: customization}}}}
 "#;
     let data = template("{{ .Release.Name }}", &["values: {{ toJson .Values | quote }}"]);
-    let files =
-        [CHART, ("fleet.yaml", config), ("more.yaml", "order: {b: file, c: file}"), ("templates/a.yaml", &data)];
+    let files = [
+        CHART,
+        ("fleet.yaml", config),
+        ("more.yaml", "order: {b: file, c: file}\n${ .ClusterName }: from-a-file"),
+        ("templates/a.yaml", &data),
+    ];
     workspace.write("app", &files);
     let render = ["app", "--cluster-name", "edge", "--label", "size=2,a.dev/zone=eu"];
     let values = yaml(rendered(&workspace, &render).await["ConfigMap app"]["data"]["values"].as_str().unwrap());
     let order = json!({"a": "values", "b": "file", "c": "customization", "d": 2});
     assert_eq!(
         values,
-        json!({"order": order, "name": "EDGE-{{ kept }}", "replicas": 3, "guarded": "fallback", "zone": "eu"})
+        json!({"order": order, "name": "EDGE-{{ kept }}", "replicas": 3, "guarded": "fallback", "zone": "eu", "edge": "from-a-file"})
     );
     assert_has(
         workspace.try_hubctl(&["render", "app", "--label", "a.dev/zone=eu"]).await.unwrap_err(),
@@ -146,4 +150,26 @@ async fn drift_and_removal_are_as_fleet_has_them() {
     );
     scene.remove("app").await;
     assert_eq!(scene.find("/api/v1/namespaces/fleet-own").await, None);
+}
+
+#[tokio::test]
+async fn top_level_values_count_where_only_a_customization_names_the_chart_and_files_stay_out_of_the_bundle() {
+    let workspace = Workspace::new(shared_hub().await, "fleet-layers").await;
+    let config = "helm: {values: {top: 1}, valuesFiles: [secrets.yaml]}\ntargetCustomizations: [{clusterSelector: {}, helm: {chart: c, values: {own: 2}}}]";
+    let data = template("a", &["values: {{ toJson .Values | quote }}"]);
+    workspace.write(
+        "app",
+        &[
+            ("fleet.yaml", config),
+            ("secrets.yaml", "password: hunter2"),
+            ("c/Chart.yaml", CHART.1),
+            ("c/templates/a.yaml", &data),
+        ],
+    );
+    assert_eq!(
+        rendered(&workspace, &["app"]).await["ConfigMap a"]["data"]["values"],
+        r#"{"own":2,"password":"hunter2","top":1}"#
+    );
+    workspace.hubctl(&["apply", "app", "--to", "env"]).await;
+    assert!(!workspace.get("bundles", "app").await.unwrap().to_string().contains("hunter2"));
 }

@@ -114,8 +114,12 @@ async fn a_generated_password_survives_a_restart_and_a_change_and_differs_betwee
     let scene = Scene::on(&hub, shared_member(0).await, "password", &[]).await;
     let other = shared_member(1).await;
     let _agent = scene.join(other, "other", "env=dev").await;
-    let files =
-        [CHART, ("templates/secret.yaml", PASSWORD), ("templates/a.yaml", &template("a", &["key: '{{ .Values.a }}'"]))];
+    let files = [
+        CHART,
+        ("templates/secret.yaml", "{{ tpl (.Files.Get \"files/.secret\") . }}"),
+        ("files/.secret", PASSWORD),
+        ("templates/a.yaml", &template("a", &["key: '{{ .Values.a }}'"])),
+    ];
     let passwords = async |value: &str| {
         scene.apply(chart(json!({"values": {"a": value}})), &files).await;
         scene.hubctl(&["apply", "app", "--wait"]).await;
@@ -234,10 +238,15 @@ async fn a_broken_template_is_named_and_the_last_good_revision_stays_whole() {
         ("templates/b.yaml", "a: [1\nb: 2\n", "YAML parse error on shop/templates/b.yaml"),
         ("values.schema.json", r#"{"$ref": "file:///etc/hostname"}"#, "outside the chart"),
         ("templates/a.yaml", "", "there are no objects here"),
+        (
+            "templates/a.yaml",
+            "{apiVersion: v1, kind: Pod, metadata: {generateName: t, annotations: {helm.sh/hook: test}}}",
+            "there are no objects here",
+        ),
     ];
-    for (file, text, error) in broken {
+    for (revision, (file, text, error)) in (2..).zip(broken) {
         scene.apply(chart(json!({})), &[CHART, ("templates/a.yaml", &changed), (file, text)]).await;
-        scene.says(error).await;
+        assert_has(scene.says(&format!("Failed, revision {revision}")).await, error);
     }
     scene.apply(chart(json!({"valuesFiles": ["../values.yaml"]})), &[CHART, ("templates/a.yaml", &changed)]).await;
     scene.says("leaves the Bundle's directory").await;

@@ -103,3 +103,57 @@ async fn a_hook_holds_the_release_until_it_ends_and_a_failed_one_stops_it() {
     scene.becomes("configmaps/main", "/data/key", "4").await;
     assert_eq!(scene.live("configmaps/theirs").await["data"]["key"], "theirs");
 }
+
+#[tokio::test]
+async fn a_release_that_moves_to_another_bundle_is_neither_installed_again_nor_uninstalled() {
+    let scene = Scene::new("hook-moves").await;
+    let hooks = [
+        hook(config_map("hello", "1"), "pre-install", 0, "hook-succeeded"),
+        hook(config_map("farewell", "1"), "pre-delete", 0, ""),
+    ];
+    release(&scene, &hooks, "1").await;
+    scene.app_reaches("Ready").await;
+    let (uid, since) = (scene.uid("configmaps/main").await, scene.settled().await);
+    let spec = scene.get("bundles", "app").await.unwrap()["spec"].clone();
+    scene.ship_as("moved", spec, "Ready").await;
+    scene.remove("app").await;
+    scene.assert_survives("configmaps/main", &uid).await;
+    assert!(deeds(&scene, since).iter().all(|deed| deed == "+main"), "{:?}", deeds(&scene, since));
+    scene.remove("moved").await;
+    assert_eq!((scene.find("configmaps/main").await, scene.find("configmaps/farewell").await.is_some()), (None, true));
+}
+
+#[tokio::test]
+async fn backing_out_of_a_takeover_leaves_helms_release_alone() {
+    let scene = Scene::new("hook-backs-out").await;
+    let chart = scene.write("chart", &[CHART, ("templates/a.yaml", &template("main", &["key: '1'"]))]);
+    scene.helm(&["install", "app", chart.to_str().unwrap()]).await;
+    release(
+        &scene,
+        &[hook(job("migrate", "crash"), "pre-upgrade", 0, ""), hook(config_map("farewell", "1"), "pre-delete", 0, "")],
+        "2",
+    )
+    .await;
+    scene.app_reaches("Failed/HookFailed").await;
+    scene.remove("app").await;
+    assert_eq!((scene.helm(&["list", "-q"]).await, scene.find("configmaps/farewell").await), ("app\n".into(), None));
+    assert_eq!(scene.live("configmaps/main").await["data"]["key"], "1");
+}
+
+#[tokio::test]
+async fn a_failed_post_install_hook_is_followed_by_an_upgrade_and_a_failed_delete_hook_is_tried_again() {
+    let scene = Scene::new("hook-fails-late").await;
+    release(&scene, &[hook(job("post", "crash"), "post-install", 0, "")], "{{ .Release.IsUpgrade }}").await;
+    scene.app_reaches("Failed/HookFailed").await;
+    release(&scene, &[hook(job("farewell", "crash"), "pre-delete", 0, "")], "{{ .Release.IsUpgrade }}").await;
+    scene.becomes("configmaps/main", "/data/key", "true").await;
+    scene.app_reaches("Ready").await;
+
+    scene.hubctl(&["delete", "app"]).await;
+    let runs = async || scene.events().await.iter().filter(|event| event.starts_with("Created farewell")).count();
+    fairlead_e2e::eventually("it runs again", || async { runs().await > 1 }).await;
+    assert!(scene.find("configmaps/main").await.is_some());
+    release(&scene, &[], "{{ .Release.IsUpgrade }} again").await;
+    scene.becomes("configmaps/main", "/data/key", "true again").await;
+    scene.remove("app").await;
+}

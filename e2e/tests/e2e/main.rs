@@ -21,5 +21,6 @@ mod rights;
 mod scene;
 mod sharing;
 mod standalone;
+mod store;
 mod testbed;
 mod watches;

@@ -115,6 +115,8 @@ async fn nothing_reaches_outside_the_source_but_a_link_that_stays_inside_works()
     let outside = [
         json!({"resources": ["../outside"]}),
         json!({"components": ["/etc"]}),
+        json!({"Resources": ["../outside"]}),
+        json!({"patches": [{"PATH": url}]}),
         json!({"resources": [url]}),
         json!({"resources": ["example.invalid/org/repo"]}),
         json!({"patches": [{"path": url}]}),
@@ -133,8 +135,10 @@ async fn nothing_reaches_outside_the_source_but_a_link_that_stays_inside_works()
         assert_has(workspace.try_hubctl(&["render", "app"]).await.unwrap_err(), "the Bundle's directory");
     }
     let dependent = "{apiVersion: v2, name: a, version: 1.0.0, dependencies: [{name: shop, version: 1.0.0, repository: 'file://../lib'}]}";
-    workspace.write("app", &[("Chart.yaml", dependent)]);
-    assert_has(workspace.try_hubctl(&["render", "app"]).await.unwrap_err(), "leaves the Bundle's directory");
+    for dependent in [dependent, &dependent.replace("repository", "Repository")] {
+        workspace.write("app", &[("Chart.yaml", dependent)]);
+        assert_has(workspace.try_hubctl(&["render", "app"]).await.unwrap_err(), "leaves the Bundle's directory");
+    }
 
     let spec = chart(json!({"chart": "parent", "valuesFiles": ["link.yaml"]})).to_string();
     let files = [

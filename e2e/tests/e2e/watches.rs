@@ -101,3 +101,31 @@ async fn a_group_or_a_conversion_webhook_that_is_down_hurts_only_its_users_and_i
     scene.goes("convert.test/v1/widgets/w").await;
     scene.app_reaches("Ready").await;
 }
+
+#[tokio::test]
+async fn an_object_whose_kind_may_not_be_watched_is_not_taken_to_be_ready() {
+    let scene = Scene::new("unwatched").await;
+    let rbac = |kind| object("rbac.authorization.k8s.io/v1", kind, "unwatched");
+    let allow = async |on_config_maps: &[&str]| {
+        let rules = json!([
+            {"apiGroups": ["", "coordination.k8s.io"], "resources": ["secrets", "leases"], "verbs": ["*"]},
+            {"apiGroups": [""], "resources": ["configmaps"], "verbs": on_config_maps},
+        ]);
+        scene.member.apply(&with(rbac("ClusterRole"), "/rules", rules).to_string()).await;
+    };
+    allow(&["get", "create", "patch"]).await;
+    scene
+        .member
+        .kubectl(&["create", "clusterrolebinding", "unwatched", "--clusterrole=unwatched", "--user=unwatched"])
+        .await;
+    let kubeconfig = yaml(&std::fs::read_to_string(&scene.agent.kubeconfig).unwrap());
+    std::fs::write(&scene.agent.kubeconfig, with(kubeconfig, "/users/0/user/as", "unwatched").to_string()).unwrap();
+    scene.without_agent(async {}).await;
+
+    let status = scene.ship(json!([config_map("a", "1")]), "Progressing/WatchFailed").await;
+    assert_eq!(status["attention"]["first"][0]["apply"], "AppliedWithFailedDriftDetection");
+    scene.edit("configmaps/a", json!({"data": {"key": "edited"}})).await;
+    allow(&["*"]).await;
+    scene.becomes("configmaps/a", "/data/key", "1").await;
+    scene.app_reaches("Ready").await;
+}

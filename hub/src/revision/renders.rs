@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use fairlead_render::{Facts, Inputs, Member, Recipe, ValuesRef, Wants};
+use fairlead_render::{Facts, Inputs, Member, Needs, Recipe, ValuesRef, Wants};
 use fairlead_shared::{
     api::{BundleSpec, Cluster, State, Work},
     content::{Digest, Platform},
@@ -107,11 +107,12 @@ impl Renders {
             values: cluster.spec.values.clone(),
         };
         let recipe = Recipe::new(&self.spec, &facts).map_err(|fault| failed(fault, None))?;
-        let platform = match self.inputs.needs_platform(&recipe) {
+        let Needs { platform: needs_platform, member: reads_member, own_render: is_unique } =
+            self.inputs.needs(&recipe);
+        let platform = match needs_platform {
             true => Some(platform(hub, key, cluster).await?),
             false => None,
         };
-        let (is_unique, reads_member) = (self.inputs.is_unique(&recipe), self.inputs.reads_member(&recipe));
         let mut inputs = self.inputs.key(&recipe, platform.as_ref());
         if is_unique {
             inputs = Digest::of(format!("{inputs} {key}").as_bytes());

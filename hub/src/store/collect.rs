@@ -5,12 +5,14 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::Deref,
     time::Duration,
 };
 
 use fairlead_shared::{
-    content::{Keeper, Store},
-    kube::{ApiError, place},
+    api::{Bundle, Cluster, Work},
+    content::{Digest, Keeper, Store},
+    kube::{ApiError, Kube, place},
 };
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
@@ -23,62 +25,85 @@ use crate::{app::Hub, revision::History};
 const GRACE: Duration = Duration::from_secs(3600);
 const EVERY: Duration = Duration::from_secs(600);
 
-pub async fn collect(hub: &Hub) {
-    let (mut secrets, mut histories) = (Unused::default(), Unused::default());
+pub(crate) async fn collect(hub: &Hub) {
+    let mut collector = Collector::default();
     loop {
         sleep(EVERY).await;
-        if let Err(error) = sweep(hub, &mut secrets, &mut histories).await {
+        let roots = {
+            let fleet = hub.index.fleet();
+            Roots::of(
+                fleet.bundles.all().map(Deref::deref),
+                fleet.clusters.all().map(Deref::deref),
+                fleet.works.all().map(Deref::deref),
+            )
+        };
+        if let Err(error) = collector.sweep(&hub.kube, roots, Instant::now()).await {
             tracing::warn!(%error, "cannot collect unused content");
         }
     }
 }
 
-async fn sweep(hub: &Hub, secrets: &mut Unused, histories: &mut Unused) -> Result<(), ApiError> {
-    let stored = hub.kube.list_metadata(&Keeper::Hub.secrets("")).await?;
-    let maps: Vec<ConfigMap> = hub.kube.list(&History::all()).await?;
+/// What our own kinds refer to.
+pub struct Roots {
+    secrets: HashSet<Place>,
+    bundles: HashSet<Place>,
+}
 
-    let mut roots = HashSet::new();
-    let mut root =
-        |metadata: &ObjectMeta, digest| roots.insert((place(metadata).0.to_owned(), Store::head_name(digest)));
-    // A history that we cannot read may refer to anything in its workspace.
-    let mut unknown = HashSet::new();
-    for map in &maps {
-        match History::read(map) {
-            Ok(history) => history.digests().for_each(|digest| _ = root(&map.metadata, digest)),
-            Err(_) => _ = unknown.insert(place(&map.metadata).0),
-        }
-    }
-    let abandoned: Vec<_> = {
-        let fleet = hub.index.fleet();
-        for bundle in fleet.bundles.all() {
-            bundle.spec.source.iter().for_each(|source| _ = root(&bundle.metadata, source.digest));
-        }
-        for cluster in fleet.clusters.all() {
-            cluster
-                .status
-                .iter()
-                .filter_map(|status| status.platform)
-                .for_each(|digest| _ = root(&cluster.metadata, digest));
-        }
-        for work in fleet.works.all() {
-            work.spec
-                .previous
-                .into_iter()
-                .chain([work.spec.content])
-                .for_each(|digest| _ = root(&work.metadata, digest));
-        }
-        let has_bundle = |map: &ObjectMeta| fleet.bundles.get(place(map).0, History::bundle_of(map)).is_some();
-        maps.iter().map(|map| &map.metadata).filter(|map| !has_bundle(map)).collect()
-    };
+/// A namespace and a name.
+type Place = (String, String);
 
-    let unneeded = unneeded(&stored, roots).filter(|secret| !unknown.contains(place(secret).0));
-    for secret in secrets.expired(unneeded, Instant::now()) {
-        tolerate_reuse(hub.kube.delete_unchanged::<Secret>(secret).await)?;
+impl Roots {
+    pub fn of<'a>(
+        bundles: impl Iterator<Item = &'a Bundle>,
+        clusters: impl Iterator<Item = &'a Cluster>,
+        works: impl Iterator<Item = &'a Work>,
+    ) -> Self {
+        let mut roots = Self { secrets: HashSet::new(), bundles: HashSet::new() };
+        for bundle in bundles {
+            roots.add(&bundle.metadata, bundle.spec.source.as_ref().map(|source| source.digest));
+            roots.bundles.insert((place(&bundle.metadata).0.into(), place(&bundle.metadata).1.into()));
+        }
+        clusters.for_each(|cluster| {
+            roots.add(&cluster.metadata, cluster.status.as_ref().and_then(|status| status.platform))
+        });
+        works.for_each(|work| roots.add(&work.metadata, work.spec.previous.into_iter().chain([work.spec.content])));
+        roots
     }
-    for map in histories.expired(abandoned.into_iter(), Instant::now()) {
-        tolerate_reuse(hub.kube.delete_unchanged::<ConfigMap>(map).await)?;
+
+    fn add(&mut self, referrer: &ObjectMeta, digests: impl IntoIterator<Item = Digest>) {
+        self.secrets.extend(digests.into_iter().map(|digest| (place(referrer).0.into(), Store::head_name(digest))));
     }
-    Ok(())
+}
+
+#[derive(Default)]
+pub struct Collector {
+    secrets: Unused,
+    histories: Unused,
+}
+
+impl Collector {
+    pub async fn sweep(&mut self, kube: &Kube, mut roots: Roots, now: Instant) -> Result<(), ApiError> {
+        let stored = kube.list_metadata(&Keeper::Hub.secrets("")).await?;
+        let maps: Vec<ConfigMap> = kube.list(&History::all()).await?;
+        // A history that we cannot read may refer to anything in its workspace.
+        let mut unknown = HashSet::new();
+        for map in &maps {
+            match History::read(map) {
+                Ok(history) => roots.add(&map.metadata, history.digests()),
+                Err(_) => _ = unknown.insert(place(&map.metadata).0),
+            }
+        }
+        let unneeded = unneeded(&stored, roots.secrets).filter(|secret| !unknown.contains(place(secret).0));
+        for secret in self.secrets.expired(unneeded, now) {
+            tolerate_reuse(kube.delete_unchanged::<Secret>(secret).await)?;
+        }
+        let has_bundle =
+            |map: &ObjectMeta| roots.bundles.contains(&(place(map).0.into(), History::bundle_of(map).into()));
+        for map in self.histories.expired(maps.iter().map(|map| &map.metadata).filter(|map| !has_bundle(map)), now) {
+            tolerate_reuse(kube.delete_unchanged::<ConfigMap>(map).await)?;
+        }
+        Ok(())
+    }
 }
 
 fn tolerate_reuse(deletion: Result<bool, ApiError>) -> Result<(), ApiError> {
@@ -86,7 +111,7 @@ fn tolerate_reuse(deletion: Result<bool, ApiError>) -> Result<(), ApiError> {
 }
 
 /// A base or piece stays while any head that needs it exists, wanted or not, so every head that exists can be reused.
-fn unneeded(stored: &[ObjectMeta], mut needed: HashSet<(String, String)>) -> impl Iterator<Item = &ObjectMeta> {
+fn unneeded(stored: &[ObjectMeta], mut needed: HashSet<Place>) -> impl Iterator<Item = &ObjectMeta> {
     for secret in stored {
         needed.extend(Store::needs(secret).map(|name| (place(secret).0.to_owned(), name)));
     }
@@ -113,7 +138,7 @@ impl Unused {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fairlead_shared::{content::Digest, kube::labelled};
+    use fairlead_shared::kube::labelled;
 
     fn head(namespace: &str, content: &str, base: Option<&str>) -> ObjectMeta {
         let mut metadata = labelled(namespace, &Store::head_name(Digest::of(content.as_bytes())), []);

@@ -13,7 +13,8 @@ use fairlead_shared::{
     name::Workspace,
 };
 
-pub use self::collect::collect;
+pub(crate) use self::collect::collect;
+pub use self::collect::{Collector, Roots};
 use self::recent::Recent;
 
 pub struct Contents {

@@ -17,7 +17,6 @@ use crate::{Fault, kustomize, overlay, recipe::ONLY_COMPONENT, tree, yaml};
 pub const CONFIGS: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 /// Where Fleet's agent looks for the account that a bundle names.
 const ACCOUNTS: &str = "cattle-fleet-system";
-const LABEL_VALUE: &str = "global.fleet.clusterLabels.";
 
 pub struct Translation {
     pub name: Option<String>,
@@ -70,6 +69,16 @@ impl Translator<'_> {
         for (index, one) in top.target_customizations.iter().enumerate() {
             let key = format!("targetCustomizations[{index}].");
             let mut set = self.component(&key, one)?;
+            let mut layers = json::take(&mut set, "/helm/layers").unwrap_or(json!([]));
+            // The top level's options for a chart count also where only a customization names one.
+            if !self.is_chart(&[top]) && self.is_chart(&[top, one]) {
+                let mut helm = Self::helm(top);
+                layers = [json::items(&json::take(&mut helm, "/layers").unwrap_or_default()), json::items(&layers)]
+                    .concat()
+                    .into();
+                json::merge(&mut helm, json::take(&mut set, "/helm").unwrap_or(json!({})));
+                set["helm"] = helm;
+            }
             let sources = self.sources(&[top, one]);
             if sources != self.sources(&[top]) {
                 json::merge(&mut set, sources);
@@ -79,6 +88,7 @@ impl Translator<'_> {
             }
             let Some(mut translated) = target(one) else { continue };
             put(&mut translated, "/overlays", json::take(&mut set, "/overlays"));
+            put(&mut translated, "/layers", layers);
             put(&mut translated, "/set", set);
             put(&mut translated, "/skip", one.do_not_deploy);
             put(&mut translated, "/last", top.target_customization_mode != Some(Matching::AllMatches));
@@ -208,29 +218,22 @@ impl Translator<'_> {
             put(&mut component, "/policy/ignore", ignores.collect::<Result<Vec<_>, _>>()?);
         }
         if self.is_chart(&[self.top, options]) {
-            put(&mut component, "/helm", self.helm(key, options)?);
+            put(&mut component, "/helm", Self::helm(options));
         }
         Ok(component)
     }
 
-    fn helm(&self, key: &str, options: &Options) -> Result<Value, Fault> {
+    fn helm(options: &Options) -> Value {
         let (mut translated, helm) = (json!({}), &options.helm);
-        // In Fleet the files win over `values`, which is the other way round from a Bundle.
+        // What Fleet would read as a Go template must not be taken for one of ours.
         let mut values = json!(helm.values.clone().unwrap_or_default());
-        for written in &helm.values_files {
-            let file = tree::resolve("", written)
-                .and_then(|file| self.source.files.get_key_value(&file).ok_or(format!("there is no {written:?}")));
-            let (file, bytes) = file.map_err(|cause| self.fault(&format!("{key}helm.valuesFiles"), cause))?;
-            json::merge(&mut values, Value::Object(yaml::read_map(file, bytes)?));
-        }
-        json::each_string(&mut values, &mut |string| {
-            *string = match text(string).strip_prefix(LABEL_VALUE) {
-                Some(label) => format!("${{{{ cluster.labels[{}] }}}}", Value::from(label)),
-                None => text(string).replace("${{", "${{ '${{' }}"),
-            }
-            .into();
-            Ok::<_, Fault>(())
-        })?;
+        let _ = json::each_string(&mut values, &mut |string| {
+            *string = text(string).replace("${{", "${{ '${{' }}").into();
+            Ok::<_, ()>(())
+        });
+        let mut layer = json!({});
+        put(&mut layer, "/values", values);
+        put(&mut layer, "/files", helm.values_files.clone());
         let from = helm.values_from.iter().flat_map(|from| {
             let keys = [("configMapKeyRef", &from.config_map_key_ref), ("secretKeyRef", &from.secret_key_ref)];
             keys.into_iter().filter_map(|(kind, key)| Some(json!({kind: key.as_ref()?, "from": "Member"})))
@@ -242,12 +245,12 @@ impl Translator<'_> {
             "/version",
             if helm.version.is_number() { helm.version.to_string().into() } else { helm.version.clone() },
         );
-        put(&mut translated, "/values", values);
+        put(&mut translated, "/layers", Vec::from_iter(Some(layer).filter(|layer| *layer != json!({}))));
         put(&mut translated, "/templateValues", json!(helm.template_values));
         put(&mut translated, "/valuesFrom", from.collect::<Vec<_>>());
         put(&mut translated, "/skipSchemaValidation", helm.skip_schema_validation);
         put(&mut translated, "/skipDependencies", helm.disable_dependency_update);
-        Ok(translated)
+        translated
     }
 }
 

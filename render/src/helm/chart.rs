@@ -4,11 +4,10 @@ use std::{collections::BTreeSet, io::Read};
 
 use bytes::Bytes;
 use fairlead_shared::{
-    api::{Helm, Side},
-    content::{Digest, Platform, Source},
+    content::{Api, Digest, Platform, Source},
     json::{self, items, text},
     limits,
-    object::group_of,
+    object::{CRD, group_of},
 };
 use serde_json::{Value, json};
 
@@ -43,8 +42,8 @@ pub struct Chart {
     pub files: Source,
     pub(crate) digest: Digest,
     pub(crate) traits: Traits,
-    /// Every file under a `crds/`, its own or a dependency's.
-    pub(crate) crds: Vec<(String, Bytes)>,
+    /// What the CRDs in each `crds/` define, its own or a dependency's.
+    pub(crate) apis: BTreeSet<Api>,
     /// A schema's reference to a file or URL, which Helm would follow.
     pub(crate) foreign_schema: Option<String>,
 }
@@ -94,21 +93,23 @@ impl Traits {
         );
     }
 
-    /// With what a component's own values add.
-    pub fn with(&self, helm: &Helm) -> Self {
+    /// With what these texts, of values, add.
+    pub fn with<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Self {
         let mut traits = self.clone();
-        json::leaves(&json!(helm.values)).into_iter().for_each(|leaf| traits.scan(text(leaf)));
+        texts.into_iter().for_each(|text| traits.scan(text));
         traits
     }
 
-    pub fn asks_about_apis(&self) -> bool {
-        self.asks_any_api || !self.asked_apis.is_empty()
+    pub fn reads_member(&self) -> bool {
+        self.looks_up || self.asks_about_release
     }
 
     /// The part of a platform that this chart can tell from another.
-    pub fn seen_of(&self, platform: &Platform) -> Value {
-        let names =
-            platform.apis.iter().flat_map(|api| [api.api_version.clone(), format!("{}/{}", api.api_version, api.kind)]);
+    pub fn seen_of(&self, platform: &Platform, own: &BTreeSet<Api>) -> Value {
+        let names = platform
+            .apis
+            .union(own)
+            .flat_map(|api| [api.api_version.clone(), format!("{}/{}", api.api_version, api.kind)]);
         let is_asked =
             |name: &String| self.asked_apis.contains(name) || self.asks_any_api && self.names.contains(group_of(name));
         json!([self.asks_version.then_some(&platform.version), names.filter(is_asked).collect::<BTreeSet<_>>()])
@@ -120,16 +121,11 @@ impl Chart {
         if !files.files.contains_key("Chart.yaml") {
             return Err("there is no Chart.yaml here".into());
         }
-        let (traits, crds, foreign_schema) = Default::default();
+        let (traits, apis, foreign_schema) = Default::default();
         let mut chart =
-            Self { digest: files.encode().digest(), files: Source::default(), traits, crds, foreign_schema };
+            Self { digest: files.encode().digest(), files: Source::default(), traits, apis, foreign_schema };
         chart.survey(&files, &mut 0, 0)?;
         Ok(Self { files, ..chart })
-    }
-
-    pub(crate) fn reads_member(&self, helm: &Helm) -> bool {
-        let traits = self.traits.with(helm);
-        traits.looks_up || traits.asks_about_release || helm.values_from.iter().any(|from| from.from == Side::Member)
     }
 
     fn survey(&mut self, files: &Source, unpacked: &mut usize, depth: usize) -> Result<(), String> {
@@ -141,15 +137,17 @@ impl Chart {
                 }
                 let inner = extract(bytes, unpacked).map_err(|cause| format!("{file}: {cause}"))?;
                 self.survey(&inner, unpacked, depth + 1)?;
-            } else if is_in("templates") && !file.ends_with("NOTES.txt") || tree::name(file) == "values.yaml" {
-                self.traits.scan(&String::from_utf8_lossy(bytes));
             } else if tree::name(file) == "Chart.yaml" {
                 self.traits.asks_version |= String::from_utf8_lossy(bytes).contains("kubeVersion");
             } else if tree::name(file) == "values.schema.json" {
                 self.foreign_schema =
                     self.foreign_schema.take().or_else(|| foreign_reference(&json::parse(bytes).unwrap_or_default()));
             } else if is_in("crds") && crate::plain::is_manifest(file) {
-                self.crds.push((file.clone(), bytes.clone()));
+                let crds = yaml::documents(file, bytes, &mut Default::default()).unwrap_or_default();
+                self.apis.extend(crds.iter().flat_map(|crd| defined_by(&crd.object)));
+            } else if !file.ends_with(".md") && !file.ends_with("NOTES.txt") {
+                // Any file may be given to `tpl`.
+                self.traits.scan(&String::from_utf8_lossy(bytes));
             }
         }
         Ok(())
@@ -158,15 +156,17 @@ impl Chart {
     /// The name and repository of each dependency that is not among its files.
     pub(crate) fn missing_dependencies(&self) -> Result<Vec<(String, String)>, crate::Fault> {
         let mut listed = Vec::new();
-        for (file, bytes) in
-            ["Chart.yaml", "requirements.yaml"].iter().filter_map(|name| self.files.files.get_key_value(*name))
+        for (file, bytes) in ["Chart.yaml", "requirements.yaml", "Chart.lock", "requirements.lock"]
+            .iter()
+            .filter_map(|name| self.files.files.get_key_value(*name))
         {
             let description: Value = yaml::read(file, bytes)?.unwrap_or_default();
-            listed.extend(
-                items(&description["dependencies"])
-                    .iter()
-                    .map(|it| (text(&it["name"]).to_owned(), text(&it["repository"]).to_owned())),
-            );
+            for dependency in yaml::field(&description, "dependencies").flat_map(items) {
+                let name = yaml::field(dependency, "name").last().map(text).unwrap_or_default();
+                let repositories: Vec<_> = yaml::field(dependency, "repository").map(text).collect();
+                let repositories = if repositories.is_empty() { vec![""] } else { repositories };
+                listed.extend(repositories.into_iter().map(|repository| (name.to_owned(), repository.to_owned())));
+            }
         }
         let is_there = |name: &str| {
             let is_it = |rest: &str| rest.starts_with('/') || rest.starts_with('-') && rest.ends_with(".tgz");
@@ -174,6 +174,18 @@ impl Chart {
         };
         Ok(if listed.iter().all(|(name, _)| is_there(name)) { Vec::new() } else { listed })
     }
+}
+
+/// The APIs that an object defines, if it is a CRD.
+pub fn defined_by(crd: &Value) -> impl Iterator<Item = Api> {
+    let spec = &crd["spec"];
+    let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true && crd["kind"] == CRD.1);
+    served.map(|version| Api {
+        api_version: format!("{}/{}", text(&spec["group"]), text(&version["name"])),
+        kind: text(&spec["names"]["kind"]).into(),
+        plural: text(&spec["names"]["plural"]).into(),
+        namespaced: spec["scope"] == "Namespaced",
+    })
 }
 
 fn foreign_reference(schema: &Value) -> Option<String> {
@@ -220,7 +232,6 @@ pub fn extract(archive: &[u8], unpacked: &mut usize) -> Result<Source, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fairlead_shared::content::Api;
 
     fn archive(files: &[(&str, &[u8])]) -> Vec<u8> {
         let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
@@ -268,7 +279,9 @@ mod tests {
             namespaced: true,
         };
         let platform = Platform::new("v1.34.0".into(), [api("x.dev/v1"), api("y.dev/v1")].into());
-        let seen = |template: &str| chart("templates/a.yaml", template.into()).unwrap().traits.seen_of(&platform);
+        let seen = |template: &str| {
+            chart("templates/a.yaml", template.into()).unwrap().traits.seen_of(&platform, &BTreeSet::new())
+        };
         assert_eq!(
             seen(r#"apiVersion: y.dev/v1 {{ .Capabilities.APIVersions.Has "x.dev/v1/A" }}"#),
             json!([null, ["x.dev/v1/A"]])

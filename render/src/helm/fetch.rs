@@ -205,6 +205,8 @@ impl<'a> Fetcher<'a> {
                 }
             }
         }
+        remote.sort_unstable();
+        remote.dedup();
         self.configure(&remote)?;
         if remote.iter().any(|url| !url.starts_with(OCI)) {
             self.update_indexes()?;

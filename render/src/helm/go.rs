@@ -1,8 +1,9 @@
 //! Go templates between `${` and `}` in values, as Rancher Fleet has them. Helm speaks that language, so they are
 //! evaluated as the templates of a small chart.
 
+use std::collections::HashMap;
+
 use fairlead_shared::{
-    api::Helm,
     content::Source,
     json::{self, items, text},
 };
@@ -16,8 +17,45 @@ use crate::{
 
 const OPEN: &str = "${";
 
-pub fn has_go_templates(helm: &Helm) -> bool {
-    helm.go_templates && json!([helm.values, helm.template_values]).to_string().contains(OPEN)
+/// A value that is this and a label's key becomes that label.
+const LABEL: &str = "global.fleet.clusterLabels.";
+
+/// Whether the templates in this text may read one of the cluster's facts, such as `labels`.
+pub fn may_read(text: &str, fact: &str) -> bool {
+    let actions = text.split(OPEN).skip(1).map(|rest| rest.split('}').next().unwrap_or(rest));
+    let mut words = actions.flat_map(|action| action.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c)));
+    let name = format!("cluster{fact}");
+    words.any(|word| [".", "$"].contains(&word) || word.to_lowercase().contains(&name))
+        || fact == "labels" && text.contains(LABEL)
+}
+
+/// Every key and string.
+pub fn texts_of(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(texts_of).collect(),
+        Value::Object(map) => {
+            map.iter().flat_map(|(key, value)| texts_of(value).into_iter().chain([key.as_str()])).collect()
+        }
+        leaf => vec![text(leaf)],
+    }
+}
+
+fn fill(value: Value, results: &HashMap<String, String>, retypes: bool) -> Value {
+    let key = |key: String| results.get(&key).cloned().unwrap_or(key);
+    match value {
+        Value::Array(items) => items.into_iter().map(|item| fill(item, results, retypes)).collect(),
+        Value::Object(map) => map.into_iter().map(|(name, value)| (key(name), fill(value, results, retypes))).collect(),
+        Value::String(template) => {
+            let Some(result) = results.get(&template) else { return template.into() };
+            // Fleet evaluates the YAML text of the values, where an unquoted string becomes whatever its result spells.
+            let is_unquoted = template.starts_with(|c: char| c == '$' || c.is_alphanumeric())
+                && ![": ", " #", "\n"].iter().any(|it| template.contains(it));
+            let retyped = (retypes && is_unquoted)
+                .then(|| yaml::read::<Value>("", format!("- {result}").as_bytes()).ok().flatten());
+            retyped.flatten().map_or_else(|| result.clone().into(), |mut list| list[0].take())
+        }
+        other => other,
+    }
 }
 
 /// Evaluates the templates in the strings of `values`, and in `texts`.
@@ -26,8 +64,19 @@ pub fn evaluate(values: &mut Value, texts: &mut Value, facts: &Facts, deadline: 
         "ClusterName": facts.name, "ClusterNamespace": facts.namespace, "ClusterLabels": facts.labels,
         "ClusterAnnotations": facts.annotations, "ClusterValues": facts.values,
     });
-    let templates = [&*values, &*texts].into_iter().flat_map(json::leaves).map(text).filter(|text| text.contains(OPEN));
-    let sources: Vec<String> = templates.map(|template| translate(template, &context)).collect::<Result<_, _>>()?;
+    json::each_string(values, &mut |string| {
+        if let Some(label) = text(string).strip_prefix(LABEL) {
+            *string = facts.labels.get(label).cloned().unwrap_or_default().into();
+        }
+        Ok::<_, String>(())
+    })?;
+    let templates: Vec<String> =
+        [&*values, &*texts].into_iter().flat_map(texts_of).filter(|text| text.contains(OPEN)).map(Into::into).collect();
+    if templates.is_empty() {
+        return Ok(());
+    }
+    let sources: Vec<String> =
+        templates.iter().map(|template| translate(template, &context)).collect::<Result<_, _>>()?;
     let defines: String = sources
         .iter()
         .enumerate()
@@ -45,23 +94,10 @@ pub fn evaluate(values: &mut Value, texts: &mut Value, facts: &Facts, deadline: 
     sandbox.unpack("chart", &Source { files: files.map(|(file, text)| (file.into(), text.into())).into() })?;
     let output = sandbox.run(sandbox.command("helm", Network::Closed)?.args(["template", "./chart"]))?;
     let output: Value = yaml::read("values", &output).map_err(|fault| fault.cause)?.unwrap_or_default();
-    let mut results = items(&output["results"]).iter().map(text);
-
-    // Fleet evaluates the YAML text of the values, where an unquoted string then becomes whatever its result spells.
-    let mut fill = |string: &mut Value, retypes: bool| {
-        let template = text(string);
-        if let Some(result) = template.contains(OPEN).then(|| results.next()).flatten() {
-            let is_unquoted = retypes
-                && template.starts_with(|c: char| c == '$' || c.is_alphanumeric())
-                && ![": ", " #", "\n"].iter().any(|it| template.contains(it));
-            let retyped =
-                is_unquoted.then(|| yaml::read::<Value>("", format!("- {result}").as_bytes()).ok().flatten()).flatten();
-            *string = retyped.map_or_else(|| result.into(), |mut list| list[0].take());
-        }
-        Ok::<_, String>(())
-    };
-    json::each_string(values, &mut |string| fill(string, true))?;
-    json::each_string(texts, &mut |string| fill(string, false))
+    let results =
+        templates.into_iter().zip(items(&output["results"]).iter().map(|result| text(result).into())).collect();
+    (*values, *texts) = (fill(values.take(), &results, true), fill(texts.take(), &results, false));
+    Ok(())
 }
 
 /// The same template with Helm's delimiters. Helm gives nothing for a missing key, so each becomes a call that fails.

@@ -37,6 +37,12 @@ fn known<T: DeserializeOwned>(list: &Value) -> Vec<T> {
     text(list).split(',').filter_map(|word| serde_json::from_value(word.trim().to_lowercase().into()).ok()).collect()
 }
 
+/// Whether this is a hook only for tests or rollbacks.
+pub fn never_runs(object: &Value) -> bool {
+    let events = &object["metadata"]["annotations"]["helm.sh/hook"];
+    !events.is_null() && known::<HookEvent>(events).is_empty()
+}
+
 impl Sorter {
     pub fn new(name: &str, namespace: &str) -> Self {
         Self { name: name.into(), namespace: namespace.into(), hooks: Vec::new() }

@@ -2,7 +2,7 @@
 
 mod chart;
 mod fetch;
-mod go;
+pub mod go;
 mod hooks;
 mod relay;
 mod values;
@@ -11,18 +11,16 @@ use std::collections::BTreeSet;
 
 use fairlead_shared::{
     api::{ComponentSpec, Helm},
-    content::{Api, Origin, Platform, Reading, Rendered, Source},
-    json::{self, items, text},
-    object::{CRD, ObjectId},
+    content::{Digest, Origin, Platform, Reading, Rendered, Source},
+    json::{self, text},
     redact::Redactor,
 };
 use serde_json::{Value, json};
 
 pub use self::{
-    chart::{Chart, Traits},
+    chart::Chart,
     fetch::{Credentials, chart_key, fetch, local_folder},
-    go::has_go_templates,
-    hooks::Sorter,
+    hooks::{Sorter, never_runs},
     relay::Member,
     values::{Supplied, ValuesRef},
 };
@@ -64,16 +62,8 @@ impl<'a> Session<'a> {
     }
 
     pub fn learn_crds<'o>(&mut self, objects: impl Iterator<Item = &'o Value>) {
-        let Some(platform) = &mut self.platform else { return };
-        for spec in objects.filter(|object| ObjectId::of(object).is(CRD)).map(|crd| &crd["spec"]) {
-            platform.apis.extend(items(&spec["versions"]).iter().filter(|version| version["served"] == true).map(
-                |version| Api {
-                    api_version: format!("{}/{}", text(&spec["group"]), text(&version["name"])),
-                    kind: text(&spec["names"]["kind"]).into(),
-                    plural: text(&spec["names"]["plural"]).into(),
-                    namespaced: spec["scope"] == "Namespaced",
-                },
-            ));
+        if let Some(platform) = &mut self.platform {
+            platform.apis.extend(objects.flat_map(chart::defined_by));
         }
     }
 
@@ -112,8 +102,11 @@ impl<'a> Session<'a> {
         files: &Source,
         values: &Value,
     ) -> Result<Vec<u8>, String> {
-        let (name, namespace, traits) =
-            (release_name(component, helm), self.recipe.namespace(component), chart.traits.with(helm));
+        let (name, namespace, traits) = (
+            release_name(component, helm),
+            self.recipe.namespace(component),
+            chart.traits.with(json::leaves(values).into_iter().map(text)),
+        );
         let sandbox = Sandbox::new(self.deadline)?;
         sandbox.unpack("chart", files)?;
         sandbox.write("values.json", &json::bytes(values))?;
@@ -121,18 +114,12 @@ impl<'a> Session<'a> {
         command.args(["template", "--include-crds", "--values=values.json", &format!("--namespace={namespace}")]);
         command.args(helm.skip_schema_validation.then_some("--skip-schema-validation"));
         let is_upgrade =
-            self.member.filter(|_| chart.reads_member(helm)).map_or(Ok(false), |it| it.has_release(namespace, name))?;
+            self.member.filter(|_| traits.reads_member()).map_or(Ok(false), |it| it.has_release(namespace, name))?;
         command.arg(if is_upgrade { "--is-upgrade" } else { "--take-ownership" });
 
         let member = self.member.filter(|_| traits.looks_up);
-        // Helm installs `crds/` before it renders. Through the relay it also has to know each kind that it renders.
-        if member.is_some() || traits.asks_about_apis() {
-            let crds = chart
-                .crds
-                .iter()
-                .flat_map(|(file, bytes)| yaml::documents(file, bytes, &mut Default::default()).unwrap_or_default());
-            self.learn_crds(crds.map(|document| document.object).collect::<Vec<_>>().iter());
-        }
+        // Helm installs `crds/` before it renders.
+        self.platform.iter_mut().for_each(|platform| platform.apis.extend(chart.apis.iter().cloned()));
         let (Some(member), Some(platform)) = (member, &self.platform) else {
             if let Some(platform) = &self.platform {
                 let names = platform
@@ -165,18 +152,25 @@ impl<'a> Session<'a> {
 
     fn values(&mut self, field: &str, component: &ComponentSpec, helm: &Helm, source: &Source) -> Result<Value, Fault> {
         let fault = |part: &str, cause: String| Fault::at(format!("{field}.{part}"), cause);
-        let mut values = json!({});
-        for written in &helm.values_files {
+        let file = |written: &String| {
             let file = tree::resolve("", written).map_err(|cause| fault("valuesFiles", cause))?;
             let bytes =
                 source.files.get(&file).ok_or_else(|| fault("valuesFiles", format!("there is no {written:?}")))?;
-            json::merge(&mut values, Value::Object(yaml::read_map(&file, bytes)?));
+            yaml::read_map(&file, bytes).map(Value::Object)
+        };
+        let layers = helm
+            .layers
+            .iter()
+            .flat_map(|layer| [Ok(json!(layer.values))].into_iter().chain(layer.files.iter().map(file)));
+        let mut values = json!({});
+        for layer in helm.values_files.iter().map(file).chain([Ok(json!(helm.values))]).chain(layers) {
+            json::merge(&mut values, layer?);
         }
-        let (mut own, mut texts) = (json!(helm.values), json!(helm.template_values));
-        if let Some(facts) = self.recipe.facts.as_ref().filter(|_| has_go_templates(helm)) {
-            go::evaluate(&mut own, &mut texts, facts, self.deadline).map_err(|cause| fault("values", cause))?;
+        let mut texts = json!(helm.template_values);
+        if helm.go_templates {
+            go::evaluate(&mut values, &mut texts, &self.recipe.facts, self.deadline)
+                .map_err(|cause| fault("values", cause))?;
         }
-        json::merge(&mut values, own);
         for (key, document) in texts.as_object().into_iter().flatten() {
             let value: Option<Value> = yaml::read(&format!("{field}.templateValues.{key}"), text(document).as_bytes())?;
             json::merge(&mut values, json!({key: value}));
@@ -208,7 +202,8 @@ impl<'a> Session<'a> {
         let object: Option<Value> = object.and_then(|object| json::parse(&object).ok());
         let version =
             object.as_ref().map(|object| text(&object["metadata"]["resourceVersion"]).into()).unwrap_or_default();
-        self.readings.push(Reading { object: reference.object.clone(), version });
+        let value = Digest::of(object.as_ref().map_or("", |object| text(&object["data"][&reference.key])).as_bytes());
+        self.readings.push(Reading { object: reference.object.clone(), version, key: reference.key.clone(), value });
         reference.supply(object.as_ref()).map(Some)
     }
 

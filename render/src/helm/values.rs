@@ -19,7 +19,7 @@ use crate::yaml;
 pub struct ValuesRef {
     /// With no namespace if it is on the hub.
     pub object: ObjectId,
-    key: String,
+    pub(crate) key: String,
 }
 
 /// What such a key held.

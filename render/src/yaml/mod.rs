@@ -76,6 +76,16 @@ fn read_one<T: DeserializeOwned>(file: &str, bytes: &[u8], prepare: fn(&mut Valu
     })
 }
 
+/// Helm and Kustomize read their own files as Go does, without regard to the case of a key. So must a check of them.
+pub(crate) fn is_spelling(key: &str, field: &str) -> bool {
+    key.to_lowercase().to_uppercase() == field.to_uppercase()
+}
+
+/// The value of each spelling of a field.
+pub(crate) fn field<'a>(map: &'a Value, field: &'a str) -> impl Iterator<Item = &'a Value> {
+    map.as_object().into_iter().flatten().filter(move |(key, _)| is_spelling(key, field)).map(|(_, value)| value)
+}
+
 /// YAML that kubectl, and this module, turn back into the same value.
 pub fn write(value: &impl Serialize) -> String {
     serde_saphyr::to_string(value).expect("JSON values are YAML values")

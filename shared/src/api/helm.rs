@@ -9,7 +9,7 @@ use super::{Free, Labels, Selector, is_default};
 use crate::name::{ClusterName, ComponentName};
 
 /// Values are merged in this order, the later winning: the chart's own, `valuesFiles`, `values`, those of overrides,
-/// `templateValues`, `valuesFrom`.
+/// `layers`, `templateValues`, `valuesFrom`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Helm {
@@ -34,10 +34,13 @@ pub struct Helm {
     pub values_files: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Free,
+    /// Further values, in order, as Rancher Fleet merges them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<Layer>,
     /// Values in Secrets and ConfigMaps. The chart is rendered again when they change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values_from: Vec<ValuesFrom>,
-    /// Evaluates Go templates between `${` and `}` in `values` and `templateValues`, as Rancher Fleet does.
+    /// Evaluates Go templates between `${` and `}` in values other than `valuesFrom`, as Rancher Fleet does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub go_templates: bool,
     /// Top-level values, each given as the text of a YAML document.
@@ -48,6 +51,16 @@ pub struct Helm {
     /// Does not fetch the dependencies that a chart in the source lacks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_dependencies: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Layer {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Free,
+    /// Paths in the source. They win over `values`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +130,9 @@ pub struct Override {
     /// The component to change. Defaults to all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub component: Option<ComponentName>,
+    /// Added to a chart's `layers`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<Layer>,
     /// Merged into a chart's values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Free,

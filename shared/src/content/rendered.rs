@@ -105,6 +105,9 @@ pub enum HookDeletion {
 pub struct Reading {
     pub object: ObjectId,
     pub version: String,
+    pub key: String,
+    /// Of the key's value as the object stores it.
+    pub value: super::Digest,
 }
 
 /// One object, kept as compact JSON with sorted keys: a tenth of the memory of a parsed tree.

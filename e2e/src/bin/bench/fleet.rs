@@ -13,7 +13,7 @@ use fairlead_shared::{
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use crate::measure::{apply, bundle, client, config_map, resident, row, time};
+use crate::measure::{apply, bundle, config_map, resident, row, time};
 
 const CLUSTERS: usize = 1000;
 
@@ -38,7 +38,7 @@ async fn simulate(caller: Caller) {
 pub async fn run(hub: &Hub) {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     assert!(limit.current > Some(2 * CLUSTERS as u64), "raise the limit on open files: ulimit -n 4096");
-    let (workspace, kube) = (Workspace::new(hub, "fleet").await, client(&hub.plane).await);
+    let (workspace, kube) = (Workspace::new(hub, "fleet").await, hub.plane.kube());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
     let spec = json!({"group": "bench.test", "scope": "Namespaced", "names": {"kind": "Floor", "plural": "floors"}, "versions": versions});

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fairlead_e2e::{ControlPlane, Process};
+use fairlead_e2e::Process;
 use fairlead_shared::{
     content::Digest,
     json,
@@ -17,11 +17,6 @@ use tokio::sync::Notify;
 
 const AT_ONCE: usize = 16;
 const DEADLINE: Duration = Duration::from_secs(120);
-
-pub async fn client(plane: &ControlPlane) -> Kube {
-    let file = kube::config::Kubeconfig::read_from(plane.kubeconfig()).expect("a kubeconfig");
-    Kube::new(kube::Config::try_from(file).expect("a config"), "bench").expect("a client")
-}
 
 /// A ConfigMap of about `bytes` bytes that compresses no better than hexadecimal digits do.
 pub fn config_map(name: &str, version: &str, bytes: usize) -> Value {

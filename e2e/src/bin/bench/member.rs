@@ -6,7 +6,7 @@ use fairlead_e2e::{ControlPlane, Hub, Relay, Workspace};
 use fairlead_shared::kube::Path;
 use serde_json::{Value, json};
 
-use crate::measure::{apply, bundle, client, config_map, median, resident, row, time};
+use crate::measure::{apply, bundle, config_map, median, resident, row, time};
 
 const BYTES: usize = 400;
 
@@ -19,7 +19,7 @@ pub async fn run(hub: &Hub) {
     let relay = Relay::to(hub.listen.number());
     let agent = workspace.join_with(&plane, relay.addr(), "edge", "env=prod", &[]).await;
     plane.create("/api/v1/namespaces", json!({"metadata": {"name": "floor"}})).await;
-    let (management, member) = (client(&hub.plane).await, client(&plane).await);
+    let (management, member) = (hub.plane.kube(), plane.kube());
     let bundles = Path::collection("fairlead.dev/v1alpha1", "bundles", "one");
     let [floors, ours] = ["floor", "default"].map(|namespace| Path::collection("v1", "configmaps", namespace));
     let settle = async || tokio::time::sleep(Duration::from_secs(2)).await;
