@@ -69,8 +69,8 @@ fn read_tree(root: &Path, name: Option<&str>, default_name: &str) -> Result<Dire
     };
     match &config {
         Some((file, bytes)) if is_fleet => {
-            let translation = fleet::translate(file, bytes, &directory.name, &directory.source)?;
-            directory.name = translation.name.filter(|_| name.is_none()).unwrap_or(directory.name);
+            let translation = fleet::translate(file, bytes, name, default_name, &directory.source)?;
+            directory.name = translation.name;
             (directory.labels, directory.spec) = (translation.labels, translation.spec);
         }
         Some((file, bytes)) => directory.spec = yaml::read_config(file, bytes)?,

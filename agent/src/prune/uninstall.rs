@@ -1,7 +1,7 @@
 //! The end of a Helm release: its hooks before and after its objects go, and Helm's own records of it.
 
 use fairlead_shared::api::OnRemove;
-use serde_json::json;
+use k8s_openapi::api::core::v1::Secret;
 
 use super::Estate;
 use crate::{
@@ -43,7 +43,7 @@ pub async fn uninstall(pass: &Pass<'_>, estate: &mut Estate<'_>, key: &str, runn
 async fn forget(pass: &Pass<'_>, namespace: &str, name: &str) -> Result<(), Failure> {
     let failed = |error| Failure::passing(format!("cannot delete Helm's records of release {name}: {error}"));
     for record in pass.member.releases.helm_records(namespace, name).await.map_err(failed)? {
-        pass.actor.kube().await?.delete(&record, &json!({})).await.map_err(failed)?;
+        pass.actor.kube().await?.delete_unchanged::<Secret>(&record).await.map_err(failed)?;
     }
     Ok(())
 }

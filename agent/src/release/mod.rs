@@ -10,10 +10,11 @@ use std::collections::BTreeSet;
 
 use fairlead_shared::{
     content::{Component, Hook, HookEvent},
-    kube::{ApiError, Kube, Path, place},
+    kube::{ApiError, Kube, Path},
     name::BundleName,
     trust,
 };
+use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -189,14 +190,12 @@ impl Releases {
     }
 
     /// The Secrets in which Helm keeps a release that it has installed.
-    pub async fn helm_records(&self, namespace: &str, name: &str) -> Result<Vec<Path>, ApiError> {
+    pub async fn helm_records(&self, namespace: &str, name: &str) -> Result<Vec<ObjectMeta>, ApiError> {
         let secrets = Path::collection("v1", "secrets", namespace);
-        let mut records = self
-            .kube
-            .list_metadata(&secrets.clone().labels("owner=helm,status in (deployed,superseded,failed)"))
-            .await?;
+        let mut records =
+            self.kube.list_metadata(&secrets.labels("owner=helm,status in (deployed,superseded,failed)")).await?;
         records
             .retain(|record| record.labels.as_ref().and_then(|labels| labels.get("name")).is_some_and(|it| it == name));
-        Ok(records.iter().map(|record| secrets.clone().join(place(record).1)).collect())
+        Ok(records)
     }
 }

@@ -93,6 +93,18 @@ targetCustomizations:
 }
 
 #[tokio::test]
+async fn the_release_is_named_by_the_flag_then_the_file_then_the_directory() {
+    let workspace = Workspace::new(shared_hub().await, "fleet-names").await;
+    let data = template("{{ .Release.Name }}", &["a: b"]);
+    let cases: [(_, &[_], _); 3] =
+        [("name: file", &["app", "--name", "flag"], "flag"), ("name: file", &["app"], "file"), ("{}", &["app"], "app")];
+    for (config, arguments, name) in cases {
+        workspace.write("app", &[CHART, ("fleet.yaml", config), ("templates/a.yaml", &data)]);
+        assert_eq!(rendered(&workspace, arguments).await[&format!("ConfigMap {name}")]["metadata"]["name"], name);
+    }
+}
+
+#[tokio::test]
 async fn a_key_that_cannot_be_honoured_is_named() {
     let workspace = Workspace::new(shared_hub().await, "fleet-errors").await;
     let role = documents(&[object("rbac.authorization.k8s.io/v1", "ClusterRole", "a")]);

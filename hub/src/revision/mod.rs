@@ -23,7 +23,7 @@ use self::snapshot::{Snapshot, present};
 pub use self::{
     history::{History, Revision},
     pool::Pool,
-    renders::{Delivery, Renders, watch_values},
+    renders::{Delivery, Renders},
 };
 use crate::{app::Hub, index::BundleKey};
 

@@ -3,20 +3,22 @@
 //! A Work names the inputs that its content was rendered from, so nothing is rendered twice, not after a restart either.
 //! Clusters with equal inputs share one render. A render that reads the member or has random values is for one cluster.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use fairlead_render::{Facts, Inputs, Member, Needs, Recipe, ValuesRef, Wants};
+use fairlead_render::{Facts, Inputs, Member, Needs, Recipe};
 use fairlead_shared::{
     api::{BundleSpec, Cluster, State, Work},
     content::{Digest, Platform},
-    kube::watch::Event,
     retry::Retry,
     text::cut,
 };
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Revision, RevisionError, Snapshot};
 use crate::{
@@ -70,7 +72,6 @@ impl Renders {
     pub async fn load(hub: &Hub, bundle: &BundleKey, revision: &Revision) -> Result<Self, RevisionError> {
         let snapshot = Snapshot::load(hub, &bundle.workspace, revision.snapshot).await?;
         let inputs = Arc::new(snapshot.inputs(hub, &bundle.workspace).await?);
-        // The inputs of a render for one cluster include its name, and are never looked up here while it has a Work.
         let works = super::works_of(hub, bundle);
         let sound = works.iter().filter(|work| work.spec.removal.is_none() && !work.lacks_content());
         let like = Mutex::new(sound.clone().map(|work| work.spec.content).next());
@@ -93,20 +94,7 @@ impl Renders {
         cluster: &Cluster,
         work: Option<&Work>,
     ) -> Result<Delivery, Holdup> {
-        let facts = Facts {
-            name: key.name.to_string(),
-            namespace: key.workspace.to_string(),
-            labels: cluster.labels().clone(),
-            // kubectl's copy of the whole Cluster would make every change to it a change to every render.
-            annotations: cluster
-                .annotations()
-                .iter()
-                .filter(|(key, _)| !key.starts_with("kubectl."))
-                .map(|(a, b)| (a.clone(), b.clone()))
-                .collect(),
-            values: cluster.spec.values.clone(),
-        };
-        let recipe = Recipe::new(&self.spec, &facts).map_err(|fault| failed(fault, None))?;
+        let recipe = Recipe::new(&self.spec, &facts(key, cluster)).map_err(|fault| failed(fault, None))?;
         let Needs { platform: needs_platform, member: reads_member, own_render: is_unique } =
             self.inputs.needs(&recipe);
         let platform = match needs_platform {
@@ -121,12 +109,7 @@ impl Renders {
         let work = work.filter(|work| work.spec.removal.is_none());
         let is_outdated = work.and_then(Work::answer).is_some_and(|report| report.outdated);
         if let Some(work) = work.filter(|work| work.spec.inputs == Some(inputs) && !is_outdated) {
-            if !work.lacks_content()
-                || super::snapshot::present(
-                    hub.contents.store(&key.workspace).get(work.spec.content).await.map_err(Into::into),
-                )
-                .is_ok_and(|it| it.is_some())
-            {
+            if !work.lacks_content() || is_stored(hub, key, work.spec.content).await? {
                 return Ok(Delivery { content: work.spec.content, inputs: Some(inputs) });
             }
             self.attempts.lock().remove(&inputs);
@@ -142,16 +125,7 @@ impl Renders {
             return Err(waiting("Ordered", "waiting for the agent's report"));
         }
 
-        let attempt = {
-            let mut attempts = self.attempts.lock();
-            let is_spent = |result: &Result<_, Holdup>| {
-                result.as_ref().map_or_else(|it| it.retry.is_some_and(|at| at <= Instant::now()), |_| is_unique)
-            };
-            if attempts.get(&inputs).and_then(|attempt| attempt.get()).is_some_and(is_spent) {
-                attempts.remove(&inputs);
-            }
-            attempts.entry(inputs).or_default().clone()
-        };
+        let attempt = self.attempt(inputs, is_unique);
         let render = async || {
             let reader = session.map(|session| Reader {
                 session,
@@ -165,23 +139,36 @@ impl Renders {
             };
             let rendered = hub.pool.run(run).await;
             hub.metrics.rendered(rendered.is_ok());
-            // A failure may come from the member or from this machine, and may pass.
-            let retry = |error: String| {
-                let mut retries = self.retries.lock();
-                let retry = retries
-                    .entry(inputs)
-                    .or_insert_with(|| Retry::between(Duration::from_secs(2), Duration::from_secs(300)));
-                failed(error, Some(Instant::now() + retry.next_wait()))
-            };
             let like = (*self.like.lock()).or(work.map(|work| work.spec.content));
-            let content =
-                hub.contents.put(&key.workspace, rendered.map_err(|error| retry(error.to_string()))?, like).await;
-            content
-                .inspect(|content| _ = self.like.lock().get_or_insert(*content))
-                .map_err(|error| retry(error.to_string()))
+            let rendered = rendered.map_err(|error| self.setback(inputs, error))?;
+            let stored = hub.contents.put(&key.workspace, rendered, like).await;
+            let content = stored.map_err(|error| self.setback(inputs, error))?;
+            self.like.lock().get_or_insert(content);
+            Ok(content)
         };
         let content = attempt.get_or_init(render).await.clone()?;
         Ok(Delivery { content, inputs: Some(inputs) })
+    }
+
+    /// The attempt to join, which is a new one if the last is due to be repeated or may not be shared.
+    fn attempt(&self, inputs: Digest, is_unique: bool) -> Attempt {
+        let mut attempts = self.attempts.lock();
+        let is_spent = |result: &Result<_, Holdup>| match result {
+            Ok(_) => is_unique,
+            Err(holdup) => holdup.retry.is_some_and(|at| at <= Instant::now()),
+        };
+        if attempts.get(&inputs).and_then(|attempt| attempt.get()).is_some_and(is_spent) {
+            attempts.remove(&inputs);
+        }
+        attempts.entry(inputs).or_default().clone()
+    }
+
+    /// A failure may come from the member or from this machine, and may pass.
+    fn setback(&self, inputs: Digest, error: impl ToString) -> Holdup {
+        let mut retries = self.retries.lock();
+        let retry =
+            retries.entry(inputs).or_insert_with(|| Retry::between(Duration::from_secs(2), Duration::from_secs(300)));
+        failed(error, Some(Instant::now() + retry.next_wait()))
     }
 
     /// Forgets the renders that no Work has now, since their content will be collected.
@@ -191,8 +178,7 @@ impl Renders {
             return;
         }
         *swept = Instant::now();
-        let used: std::collections::HashSet<_> =
-            super::works_of(hub, bundle).iter().map(|work| work.spec.content).collect();
+        let used: HashSet<_> = super::works_of(hub, bundle).iter().map(|work| work.spec.content).collect();
         self.attempts
             .lock()
             .retain(|_, attempt| !matches!(attempt.get(), Some(Ok(content)) if !used.contains(content)));
@@ -200,33 +186,32 @@ impl Renders {
     }
 }
 
+fn facts(key: &ClusterKey, cluster: &Cluster) -> Facts {
+    let mut annotations = cluster.annotations().clone();
+    // kubectl's copy of the whole Cluster would make every change to it a change to every render.
+    annotations.retain(|key, _| !key.starts_with("kubectl."));
+    Facts {
+        name: key.name.to_string(),
+        namespace: key.workspace.to_string(),
+        labels: cluster.labels().clone(),
+        annotations,
+        values: cluster.spec.values.clone(),
+    }
+}
+
+fn unreadable(error: impl ToString) -> Holdup {
+    failed(error, Some(Instant::now() + Duration::from_secs(5)))
+}
+
+/// A failed read is no proof of loss, and a second render could have other random values.
+async fn is_stored(hub: &Hub, key: &ClusterKey, content: Digest) -> Result<bool, Holdup> {
+    let found = hub.contents.store(&key.workspace).get(content).await;
+    Ok(super::snapshot::present(found.map_err(Into::into)).map_err(unreadable)?.is_some())
+}
+
 async fn platform(hub: &Hub, key: &ClusterKey, cluster: &Cluster) -> Result<Platform, Holdup> {
     let unknown = || waiting("WaitingForAgent", "its agent has not said what the member serves yet");
     let digest = cluster.status.as_ref().and_then(|status| status.platform).ok_or_else(unknown)?;
-    let soon = Some(Instant::now() + Duration::from_secs(5));
-    let stored = hub.contents.get(&key.workspace, digest).await.map_err(|error| failed(error, soon))?;
+    let stored = hub.contents.get(&key.workspace, digest).await.map_err(unreadable)?;
     Platform::decode(&stored.blob).map_err(|error| failed(error, None))
-}
-
-/// Watches the values that a spec reads on the hub, for as long as the handles are held.
-pub fn watch_values(
-    hub: &Arc<Hub>,
-    bundle: &BundleKey,
-    spec: &BundleSpec,
-    changed: &Arc<std::sync::atomic::AtomicBool>,
-) -> Vec<AbortOnDropHandle<()>> {
-    let watch = |reference: ValuesRef| {
-        let (hub, bundle, changed) = (hub.clone(), bundle.clone(), changed.clone());
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            let path = reference.collection(&bundle.workspace).named(&reference.object.name);
-            let notice = |event: Event| {
-                if matches!(event, Event::Changed(_) | Event::Left(_) | Event::Synced(_)) {
-                    changed.store(true, std::sync::atomic::Ordering::Relaxed);
-                    hub.index.bundle_queue.add(bundle.clone());
-                }
-            };
-            hub.kube.metadata_only().follow_all(&path, notice).await;
-        }))
-    };
-    Wants::of(spec).values.into_iter().map(watch).collect()
 }

@@ -4,15 +4,13 @@
 //! placements that an event touched.
 
 mod decide;
+mod revising;
 mod tally;
 mod withdraw;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::Duration,
 };
 
@@ -23,27 +21,23 @@ use fairlead_shared::{
     },
     kube::{ApiError, labelled},
     name::ClusterName,
-    retry::Retry,
 };
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
-use self::{decide::Aim, tally::Tally};
+use self::{decide::Aim, revising::Revising, tally::Tally};
 use crate::{
     app::Hub,
     index::BundleKey,
-    revision::{self, Delivery, History, Renders, RevisionError},
+    revision::{Delivery, Renders},
     status::outcome,
 };
 
 /// The least time between two writes of one Bundle's status, while clusters are progressing and once they are not.
 const STATUS_GAP: (Duration, Duration) = (Duration::from_secs(1), Duration::from_millis(50));
-
-const RECHECK_AFTER: Duration = Duration::from_secs(3);
 
 struct Scheduler {
     hub: Arc<Hub>,
@@ -53,24 +47,9 @@ struct Scheduler {
 /// What the leader remembers of one Bundle. All of it can be rebuilt from Kubernetes.
 struct Progress {
     uid: Option<String>,
-    history: Option<History>,
-    /// For the revision with this number, if that differs between clusters.
-    renders: Option<(u32, Renders)>,
-    /// Set by `watches` when values on the hub change.
-    has_new_values: Arc<AtomicBool>,
-    /// For the generation beside them.
-    watches: (Option<i64>, Vec<AbortOnDropHandle<()>>),
+    revising: Revising,
     /// When to try a cluster's failed render again.
     held_up: HashMap<ClusterName, Instant>,
-    /// The generation that needs no further attempt to render it.
-    revised: Option<i64>,
-    /// Why the present spec is not the latest revision.
-    failure: Option<String>,
-    retry: Retry,
-    /// The generation whose last attempt failed, and when to make the next.
-    not_before: Option<(Option<i64>, Instant)>,
-    /// When to see whether the content is still stored, since an agent has said that it could not get it.
-    recheck: Option<Instant>,
     tally: Tally,
     /// When the status was last written, or when this generation was first seen.
     quiet_since: Instant,
@@ -99,16 +78,8 @@ impl Scheduler {
         };
         let mut progress = earlier.filter(|earlier| earlier.uid == bundle.metadata.uid).unwrap_or_else(|| Progress {
             uid: bundle.uid(),
-            history: None,
-            renders: None,
-            has_new_values: Arc::default(),
-            watches: Default::default(),
+            revising: Revising::default(),
             held_up: HashMap::new(),
-            revised: None,
-            failure: None,
-            recheck: None,
-            not_before: None,
-            retry: Retry::between(Duration::from_millis(200), Duration::from_secs(30)),
             tally: Tally::default(),
             quiet_since: Instant::now(),
         });
@@ -119,71 +90,18 @@ impl Scheduler {
 
     async fn advance(&self, key: &BundleKey, bundle: &Bundle, progress: &mut Progress) -> Result<(), ApiError> {
         let hub = &*self.hub;
-        let is_lost = progress.recheck.take_if(|due| *due <= Instant::now()).is_some();
-        if progress.watches.0 != bundle.metadata.generation {
-            let watches = revision::watch_values(&self.hub, key, &bundle.spec, &progress.has_new_values);
-            progress.watches = (bundle.metadata.generation, watches);
+        let (guarded, is_revised) =
+            tokio::join!(withdraw::guard(hub, key, bundle), progress.revising.catch_up(&self.hub, key, bundle));
+        if is_revised {
+            progress.quiet_since = Instant::now() - STATUS_GAP.1;
         }
-        let has_new_values = progress.has_new_values.swap(false, Ordering::Relaxed);
-        // After a failure that may pass, other events are no reason to try again before the time.
-        let is_due = progress.revised != bundle.metadata.generation
-            && progress
-                .not_before
-                .is_none_or(|(generation, at)| generation != bundle.metadata.generation || at <= Instant::now());
-        let (guarded, ()) = tokio::join!(withdraw::guard(hub, key, bundle), async {
-            if is_lost || has_new_values || is_due {
-                self.revise(key, bundle, progress).await;
-            }
-        });
         guarded?;
         let placed = self.place(key, bundle, progress).await;
         self.report(key, bundle, progress).await?;
         placed?;
-        let due = progress
-            .held_up
-            .values()
-            .copied()
-            .chain(progress.recheck)
-            .chain(progress.not_before.map(|(_, at)| at))
-            .min();
+        let due = progress.held_up.values().copied().chain(progress.revising.next_attempt()).min();
         due.inspect(|due| hub.index.bundle_queue.add_after(key.clone(), *due - Instant::now()));
         Ok(())
-    }
-
-    async fn revise(&self, key: &BundleKey, bundle: &Bundle, progress: &mut Progress) {
-        let hub = &*self.hub;
-        // After a failed attempt the stored history may be ahead of ours.
-        let may_be_stale = progress.history.is_none() || progress.revised.is_none();
-        let revised: Result<(), RevisionError> = async {
-            if may_be_stale {
-                progress.history = Some(revision::load(hub, key).await?);
-            }
-            let history = progress.history.get_or_insert_default();
-            let revised = revision::revise(hub, key, bundle, history).await.map(|revised| *history = revised);
-            // Whether or not that worked, the last good revision has clusters to serve.
-            let varying = history.latest().filter(|latest| latest.content.is_none());
-            progress.renders.take_if(|(number, _)| varying.is_none_or(|latest| latest.number != *number));
-            if let Some(latest) = varying.filter(|_| progress.renders.is_none()) {
-                progress.renders = Some((latest.number, Renders::load(hub, key, latest).await?));
-            }
-            revised
-        }
-        .await;
-        let is_final = revised.as_ref().err().is_none_or(RevisionError::is_final);
-        progress.revised = bundle.metadata.generation.filter(|_| is_final);
-        let failure = revised.err().map(|error| error.to_string());
-        if failure.is_some() && failure != progress.failure {
-            tracing::warn!(bundle = %key, error = failure, "cannot make a revision");
-        }
-        progress.failure = failure;
-        progress.not_before =
-            (!is_final).then(|| (bundle.metadata.generation, Instant::now() + progress.retry.next_wait()));
-        if is_final {
-            progress.retry.reset();
-            progress.quiet_since = Instant::now() - STATUS_GAP.1;
-        }
-        let mut fleet = hub.index.fleet();
-        fleet.clusters_beside(key).into_iter().for_each(|cluster| fleet.touch(key.clone(), cluster));
     }
 
     /// Stores the orders that the touched clusters need, and counts them again.
@@ -191,19 +109,12 @@ impl Scheduler {
         let hub = &*self.hub;
         let mut touched: BTreeSet<_> = hub.index.fleet().take_touched(key);
         touched.extend(progress.held_up.extract_if(|_, due| *due <= Instant::now()).map(|(cluster, _)| cluster));
-        let Some((history, revision)) = progress.history.as_ref().and_then(|it| Some((it, it.latest()?))) else {
-            return Ok(());
-        };
-        let renders = progress.renders.as_ref().map(|(_, renders)| renders);
-        if revision.content.is_none() && renders.is_none() {
-            return Ok(());
-        }
-        let aim = Aim { bundle: &key.name, targets: &history.targets, revision, spec: renders.map(|it| &it.spec) };
+        let Some((aim, renders)) = progress.revising.aim(key) else { return Ok(()) };
         let visits = stream::iter(touched)
             .map(async |cluster| (self.visit(key, bundle, &aim, renders, &cluster).await, cluster));
         renders.inspect(|renders| renders.forget_unused(hub, key));
         let mut visits = visits.buffer_unordered(hub.workers).boxed();
-        let mut result = Ok(());
+        let (mut result, mut lacks_content) = (Ok(()), false);
         while let Some((visited, cluster)) = visits.next().await {
             let visited = visited.map(|(placement, retry)| {
                 progress.held_up.extend(retry.map(|retry| (cluster.clone(), retry)));
@@ -215,10 +126,12 @@ impl Scheduler {
                 result = Err(error);
                 Some(Placement { state: State::Progressing, cluster: cluster.clone(), reason, message })
             });
-            if placement.as_ref().is_some_and(|placement| placement.reason == CONTENT_UNAVAILABLE) {
-                progress.recheck.get_or_insert(Instant::now() + RECHECK_AFTER);
-            }
+            lacks_content |= placement.as_ref().is_some_and(|placement| placement.reason == CONTENT_UNAVAILABLE);
             progress.tally.set(&cluster, placement);
+        }
+        drop(visits);
+        if lacks_content {
+            progress.revising.doubt_content();
         }
         result
     }
@@ -296,8 +209,8 @@ impl Scheduler {
             generation: latest.metadata.generation.unwrap_or_default(),
             now: Timestamp::now(),
         };
-        let revision = progress.history.as_ref().and_then(History::latest).map(|revision| revision.number);
-        let status = Some(progress.tally.status(revision, progress.failure.as_deref(), &conditions));
+        let Progress { revising, tally, .. } = &*progress;
+        let status = Some(tally.status(revising.latest(), revising.failure.as_deref(), &conditions));
         if status == latest.status {
             return Ok(());
         }

@@ -19,22 +19,24 @@ pub const CONFIGS: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 const ACCOUNTS: &str = "cattle-fleet-system";
 
 pub struct Translation {
-    pub name: Option<String>,
+    pub name: String,
     pub labels: Labels,
     pub spec: BundleSpec,
 }
 
-/// `bundle` is the name that the Bundle has unless the file gives another.
-pub fn translate(file: &str, bytes: &[u8], bundle: &str, source: &Source) -> Result<Translation, Fault> {
+/// The Bundle has the `given` name, or else the file's, or else the `default`.
+pub fn translate(
+    file: &str,
+    bytes: &[u8],
+    given: Option<&str>,
+    default: &str,
+    source: &Source,
+) -> Result<Translation, Fault> {
     let top: Options = yaml::read_config(file, bytes)?;
-    let translator = Translator {
-        file,
-        source,
-        top: &top,
-        bundle: top.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(bundle),
-    };
+    let bundle = given.or(top.name.as_deref().filter(|name| !name.is_empty())).unwrap_or(default);
+    let translator = Translator { file, source, top: &top, bundle };
     let spec = serde_path_to_error::deserialize(translator.spec()?).map_err(|error| Fault::at(file, error))?;
-    Ok(Translation { name: top.name.clone().filter(|name| !name.is_empty()), labels: top.labels.clone(), spec })
+    Ok(Translation { name: bundle.into(), labels: top.labels.clone(), spec })
 }
 
 struct Translator<'a> {

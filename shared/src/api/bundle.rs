@@ -87,7 +87,7 @@ pub struct ComponentSpec {
     /// A file or directory of plain manifests in the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// Files and folders under `path` that are not manifests.
+    /// Files and folders that are not manifests, by their paths from the directory's top.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
     /// Passes over the documents under `path` that have no `kind`.

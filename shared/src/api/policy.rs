@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 use crate::object::{CRD, NAMESPACE, ObjectId};
 
-/// A component's policy replaces the Bundle's field by field, except that their `ignore` lists add up.
+/// A component's policy replaces the Bundle's field by field, except that their `ignore` and `alsoDelete` lists add up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Policy {
