@@ -104,12 +104,7 @@ impl Amending {
                     Failure::passing(super::unserved(&object.api_version, &id)).during(ApplyResult::PreparingToProcess)
                 );
             };
-            let tracker = pass.member.watches.track(
-                &resource,
-                Scope::Named(id.namespace.clone(), id.name.clone()),
-                &id,
-                &self.bell,
-            );
+            let tracker = pass.member.watches.track(&resource, Scope::named(&id), &id, &self.bell);
             tracker.started().await;
             Writer { pass, id: &id, tracker: &tracker, manager: "" }.refresh().await?;
             self.watched.push((id, tracker));

@@ -63,6 +63,12 @@ pub enum Scope {
     Named(String, String),
 }
 
+impl Scope {
+    pub fn named(id: &ObjectId) -> Self {
+        Self::Named(id.namespace.clone(), id.name.clone())
+    }
+}
+
 type WatchKey = (Arc<Resource>, Scope);
 
 pub struct Watches {

@@ -188,10 +188,7 @@ impl Leaver {
     /// Undoes an amendment, and says whether that is done.
     pub async fn restore(&mut self, pass: &Pass<'_>, id: &ObjectId, amended: &Amended) -> bool {
         let api_version = &amended.standing.api_version;
-        let restored = match (
-            self.locate(pass, id, api_version, Scope::Named(id.namespace.clone(), id.name.clone())).await,
-            &self.tracker,
-        ) {
+        let restored = match (self.locate(pass, id, api_version, Scope::named(id)).await, &self.tracker) {
             (Ok(true), Some(tracker)) => apply::restore(pass, id, tracker, amended).await,
             (located, _) => located.map(drop),
         };

@@ -162,12 +162,7 @@ impl Runner {
             .await?
             .ok_or_else(|| Failure::passing(crate::apply::unserved(api_version, &id)))?;
         if self.tracker.as_ref().is_none_or(|(followed, _)| *followed != id) {
-            let tracker = pass.member.watches.track(
-                &resource,
-                Scope::Named(id.namespace.clone(), id.name.clone()),
-                &id,
-                &self.bell,
-            );
+            let tracker = pass.member.watches.track(&resource, Scope::named(&id), &id, &self.bell);
             tracker.started().await;
             (self.tracker, self.pods) = (Some((id, tracker)), None);
         }

@@ -23,7 +23,7 @@ impl Readings {
     pub async fn look(&mut self, pass: &Pass<'_>, readings: &[Reading], work: &Arc<Notify>) {
         for Reading { object, .. } in &readings[self.trackers.len()..] {
             let Ok(Some(resource)) = pass.locate("v1", &mut object.clone()).await else { break };
-            let scope = Scope::Named(object.namespace.clone(), object.name.clone());
+            let scope = Scope::named(object);
             self.trackers.push(pass.member.watches.track(&resource, scope, object, &Bell::new(work)));
         }
         // One that has been deleted gives nothing new to render from, and so changes nothing.
