@@ -46,12 +46,12 @@ impl Options {
     }
 }
 
-/// For a request about one of our kinds, where a NotFound that names nothing means that the kind is missing.
+/// For a request about one of our kinds.
 pub fn explain(error: ApiError) -> anyhow::Error {
-    match error.status().filter(|status| status.code == 404) {
-        Some(status) if status.details.as_ref().is_none_or(|details| details.name.is_empty()) => {
+    match error.is_unserved() {
+        true => {
             anyhow!("this cluster does not have Fairlead's CRDs: run `hubctl crds | kubectl apply --server-side -f -`")
         }
-        _ => error.into(),
+        false => error.into(),
     }
 }

@@ -273,7 +273,8 @@ async fn put_back(writer: Writer<'_>, earlier: &[(FieldPath, Value)], current: &
 pub async fn restore(pass: &Pass<'_>, id: &ObjectId, tracker: &Tracker, amended: &Amended) -> Result<(), Failure> {
     let (manager, api_version) = (manager(pass.bundle), &tracker.resource().api_version);
     let writer = Writer { pass, id, tracker, manager: &manager };
-    let Some(current) = writer.refresh().await?.filter(|current| current.uid() == amended.uid) else { return Ok(()) };
+    let current = writer.read(pass.actor.kube().await?).await?;
+    let Some(current) = current.filter(|current| current.uid() == amended.uid) else { return Ok(()) };
     let mut nothing = Value::Null;
     identify_as(&mut nothing, id, api_version);
     writer.apply(&nothing, Some(&put_back(writer, &amended.earlier, &current).await?), Effect::Real).await?;

@@ -73,8 +73,12 @@ impl Writer<'_> {
         }
     }
 
+    /// What is not served counts as absent here: the write that follows finds that out, and says so.
     pub async fn refresh(&self) -> Result<Option<Current>, Failure> {
-        self.read(self.pass.actor.kube().await?).await
+        match self.read(self.pass.actor.kube().await?).await {
+            Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
+            read => read,
+        }
     }
 
     /// As [`Writer::look`] or, if `afresh`, [`Writer::refresh`], but with the rights that the watches have. An account
@@ -87,7 +91,8 @@ impl Writer<'_> {
         }
     }
 
-    async fn read(&self, kube: &Kube) -> Result<Option<Current>, Failure> {
+    /// Fails if this version of the kind is not served.
+    pub async fn read(&self, kube: &Kube) -> Result<Option<Current>, Failure> {
         let unread = |error| Failure::api(self.id, &error).during(ApplyResult::FailedToFindObjInMemberCluster);
         self.tracker.refresh(kube).await.map_err(unread)?.map(|live| Current::new(self.id, live)).transpose()
     }

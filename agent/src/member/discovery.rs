@@ -5,11 +5,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use fairlead_shared::{
-    json,
-    kube::{ApiError, Kube, Path},
+    json::{self, items, text},
+    kube::{ApiError, Kube, Path, place},
     object::{ObjectId, group_of},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
+use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -23,6 +24,19 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// At the first version that is served, if any is.
+    pub fn of_crd(crd: &Value) -> Option<Self> {
+        let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
+        let served = items(&spec["versions"]).iter().find(|version| version["served"] == true)?;
+        Some(Self {
+            api_version: format!("{}/{}", text(&spec["group"]), text(&served["name"])),
+            kind: text(&names["kind"]).into(),
+            plural: text(&names["plural"]).into(),
+            namespaced: spec["scope"] == "Namespaced",
+            is_stored: true,
+        })
+    }
+
     pub fn collection(&self, namespace: &str) -> Path {
         Path::collection(&self.api_version, &self.plural, if self.namespaced { namespace } else { "" })
     }
@@ -83,6 +97,22 @@ impl Discovery {
         for version in json::parse::<APIGroup>(&group)?.versions {
             if let Some(resource) = self.find(&version.group_version, kind, since).await? {
                 return Ok(Some(resource));
+            }
+        }
+        self.defined(group_of(api_version), kind).await
+    }
+
+    /// The API server updates discovery one version at a time, so a kind that is moving between two may be in neither.
+    /// Its CRD is never behind.
+    async fn defined(&self, group: &str, kind: &str) -> Result<Option<Arc<Resource>>, ApiError> {
+        let crds = Path::collection("apiextensions.k8s.io/v1", "customresourcedefinitions", "");
+        for metadata in self.kube.list_metadata(&crds).await? {
+            let name = place(&metadata).1;
+            if name.split_once('.').is_some_and(|(_, its)| its == group)
+                && let Some(crd) = self.kube.read(&crds.clone().join(name)).await?
+                && let Some(resource) = Resource::of_crd(&json::parse(&crd)?).filter(|it| it.kind == kind)
+            {
+                return Ok(Some(resource.into()));
             }
         }
         Ok(None)

@@ -270,7 +270,7 @@ impl Tracker {
     pub async fn refresh(&self, kube: &Kube) -> Result<Option<Arc<Live>>, ApiError> {
         let before = self.with_cell(|cell| cell.version);
         let path = self.resource().collection(&self.place.0).join(&self.place.1);
-        let Some(text) = kube.read(&path).await? else {
+        let Some(text) = kube.read_object(&path).await? else {
             // Unless an event has come since. A watch for our label would not show someone else creating the object,
             // but every write says which version it expects, so that is found out in time.
             self.with_cell(|cell| (cell.version == before).then(|| cell.seen = Seen::Absent));

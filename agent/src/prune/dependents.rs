@@ -4,14 +4,16 @@
 use std::collections::HashSet;
 
 use fairlead_shared::{
-    json::{items, text},
     kube::{ApiError, Path, place},
     object::{CRD, NAMESPACE, ObjectId},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::Value;
 
-use crate::apply::{Failure, Pass, marks::Marks};
+use crate::{
+    apply::{Failure, Pass, marks::Marks},
+    member::Resource,
+};
 
 fn unknown(error: ApiError) -> Failure {
     Failure::passing(format!("cannot tell what would be deleted with it: {error}"))
@@ -36,7 +38,7 @@ pub async fn claim_owners(pass: &Pass<'_>, namespace: &str) -> Result<HashSet<St
             let Some(path) = resource.map(|resource| resource.collection(place(&object).0).join(&owner.name)) else {
                 continue;
             };
-            if let Some(found) = kube.read(&path).await.map_err(unknown)? {
+            if let Some(found) = kube.read_object(&path).await.map_err(unknown)? {
                 owned.extend(serde_json::from_slice::<Object>(&found).map(|found| found.metadata));
             }
         }
@@ -53,12 +55,7 @@ pub async fn occupant(pass: &Pass<'_>, id: &ObjectId, object: &Value) -> Result<
         let resources = pass.member.discovery.namespaced().await.map_err(unknown)?;
         resources.iter().map(|it| (it.api_version.clone(), it.kind.clone(), it.collection(&id.name))).collect()
     } else if id.is(CRD) {
-        let (spec, names) = (&object["spec"], &object["spec"]["names"]);
-        let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true).take(1);
-        let api_versions = served.map(|version| format!("{}/{}", text(&spec["group"]), text(&version["name"])));
-        api_versions
-            .map(|it| (it.clone(), text(&names["kind"]).into(), Path::collection(&it, text(&names["plural"]), "")))
-            .collect()
+        Vec::from_iter(Resource::of_crd(object).map(|it| (it.api_version.clone(), it.kind.clone(), it.collection(""))))
     } else {
         Vec::new()
     };

@@ -27,7 +27,6 @@ pub struct Leaver {
     /// What the last plan had for it.
     pub fate: Option<Fate>,
     tracker: Option<Tracker>,
-    is_deleted: bool,
 }
 
 #[derive(Default)]
@@ -53,8 +52,8 @@ pub enum Step {
 
 impl Leaver {
     pub fn new(work: &Arc<Notify>) -> Self {
-        let (progress, sight, fate, tracker, is_deleted) = Default::default();
-        Self { bell: Bell::new(work), progress, sight, fate, tracker, is_deleted }
+        let (progress, sight, fate, tracker) = Default::default();
+        Self { bell: Bell::new(work), progress, sight, fate, tracker }
     }
 
     /// A failure that is being waited out.
@@ -98,21 +97,27 @@ impl Leaver {
         for is_last in [false, true] {
             self.locate(pass, id, api_version, scope.clone()).await?;
             let Some(tracker) = &self.tracker else { break };
-            match (Writer { pass, id, tracker, manager: MANAGER }).observe(false).await? {
-                Some(current) if marks::is_labelled(&current.object) || scope != Scope::Managed => {
-                    return Ok(Some(current));
+            match (Writer { pass, id, tracker, manager: MANAGER }).observe(false).await {
+                Ok(Some(current)) if !is_last && !marks::is_labelled(&current.object) && scope == Scope::Managed => {
+                    scope = Scope::Namespace(id.namespace.clone());
                 }
-                Some(current) if is_last => return Ok(Some(current)),
-                Some(_) => scope = Scope::Namespace(id.namespace.clone()),
-                // A version that is no longer served answers NotFound too, so the kind must be known to be there.
-                None if is_last || self.is_deleted || api_version == "v1" => break,
-                None => {
-                    pass.member.discovery.recheck(&tracker.resource().api_version, pass.began).await;
-                    self.tracker = None;
+                // The object may be there under another version, which discovery can be slow to show.
+                Err(failure) if failure.kind == FailureKind::NotFound => {
+                    self.lose_track(pass).await;
+                    if is_last {
+                        return Err(failure);
+                    }
                 }
+                observed => return observed,
             }
         }
         Ok(None)
+    }
+
+    async fn lose_track(&mut self, pass: &Pass<'_>) {
+        if let Some(tracker) = self.tracker.take() {
+            pass.member.discovery.recheck(&tracker.resource().api_version, pass.began).await;
+        }
     }
 
     pub async fn act(&mut self, pass: &Pass<'_>, id: &ObjectId, api_version: &str, claim: &Claim) -> Step {
@@ -128,7 +133,7 @@ impl Leaver {
                 }
                 step
             }
-            Err(failure) if failure.kind == FailureKind::Stale => {
+            Err(failure) if matches!(failure.kind, FailureKind::Stale | FailureKind::NotFound) => {
                 self.tracker.iter().for_each(Tracker::doubt);
                 self.bell.ring(Ring::Forced);
                 Step::Waiting
@@ -178,7 +183,7 @@ impl Leaver {
         let propagation = if PodWatch::has_pods(id) { "Foreground" } else { "Background" };
         let is_gone = writer.delete(&found.uid, version, propagation).await?;
         note(Deed::Pruned, "deleted");
-        self.is_deleted = true;
+
         if !is_gone {
             self.bell.ring(Ring::Forced);
         }
@@ -192,6 +197,9 @@ impl Leaver {
             (Ok(true), Some(tracker)) => apply::restore(pass, id, tracker, amended).await,
             (located, _) => located.map(drop),
         };
+        if restored.as_ref().is_err_and(|failure| failure.kind == FailureKind::NotFound) {
+            self.lose_track(pass).await;
+        }
         let is_done = restored.is_ok();
         self.settle(pass, id, api_version, restored.map(|()| Verdict::applied()));
         is_done

@@ -1,7 +1,10 @@
 //! Exactly what is deleted, and when.
 
 use fairlead_e2e::{Agent, eventually};
-use fairlead_shared::json::{items, text};
+use fairlead_shared::{
+    json::{items, text},
+    kube::Path,
+};
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -52,6 +55,20 @@ async fn changing_only_the_api_version_keeps_the_object() {
     assert_eq!(scene.find("versions.test/v1/widgets/old").await, None);
     scene.edit("versions.test/v1/widgets/w", json!({"spec": {"size": 9}})).await;
     scene.becomes("versions.test/v1/widgets/w", "/spec/size", 1).await;
+}
+
+/// Discovery can still list a version that has stopped being served, so pruning must not rely on it for this.
+#[tokio::test]
+async fn a_version_that_is_not_served_is_not_taken_for_an_absent_object() {
+    let member = fairlead_e2e::shared_member(0).await;
+    member.apply(&widget_crd("unserved.test", "Cluster", &[("v1beta1", false), ("v1", true)]).to_string()).await;
+    eventually("widgets are served", || member.get("/apis/unserved.test/v1/widgets")).await;
+    let (kube, options) = (member.kube(), json!({}));
+    let at = |version| Path::collection(&format!("unserved.test/{version}"), "widgets", "").join("w");
+    assert_eq!(kube.read_object(&at("v1")).await.unwrap(), None);
+    assert_eq!(kube.delete(&at("v1"), &options).await.unwrap(), None);
+    assert!(kube.read_object(&at("v1beta1")).await.unwrap_err().is_unserved());
+    assert!(kube.delete(&at("v1beta1"), &options).await.unwrap_err().is_unserved());
 }
 
 #[tokio::test]

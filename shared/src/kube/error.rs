@@ -43,6 +43,12 @@ impl ApiError {
         self.code() == Some(404)
     }
 
+    /// A NotFound that names no object. Nothing serves the path, which says nothing of whether the object exists.
+    pub fn is_unserved(&self) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        self.is_not_found() && details.is_none_or(|details| details.name.is_empty())
+    }
+
     /// The object exists already, or is not the version that the request expected.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)

@@ -91,6 +91,11 @@ impl Kube {
         self.read_as(path, JSON).await
     }
 
+    /// As [`Kube::read`], but only the server's word that this very object is absent gives `None`.
+    pub async fn read_object(&self, path: &Path) -> Result<Option<Bytes>, ApiError> {
+        unless_absent(self.call(Method::GET, path, (header::ACCEPT, JSON), Bytes::new()).await)
+    }
+
     pub async fn read_as(&self, path: &Path, media_type: &'static str) -> Result<Option<Bytes>, ApiError> {
         match self.call(Method::GET, path, (header::ACCEPT, media_type), Bytes::new()).await {
             Err(error) if error.is_not_found() => Ok(None),
@@ -108,10 +113,7 @@ impl Kube {
 
     /// Deletes with the given DeleteOptions. `None` means that it was gone already.
     pub async fn delete(&self, path: &Path, options: &serde_json::Value) -> Result<Option<Bytes>, ApiError> {
-        match self.write(Method::DELETE, path, JSON, options).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            answer => answer.map(Some),
-        }
+        unless_absent(self.write(Method::DELETE, path, JSON, options).await)
     }
 
     async fn write(
@@ -150,6 +152,13 @@ impl Kube {
             let after = response.headers().get(header::RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse().ok());
             tokio::time::sleep(Duration::from_secs(after.unwrap_or(1))).await;
         }
+    }
+}
+
+fn unless_absent(answer: Result<Bytes, ApiError>) -> Result<Option<Bytes>, ApiError> {
+    match answer {
+        Err(error) if error.is_not_found() && !error.is_unserved() => Ok(None),
+        answer => answer.map(Some),
     }
 }
 
