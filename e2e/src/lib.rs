@@ -7,7 +7,7 @@
 //! the failure instead.
 
 mod background;
-mod charts;
+
 mod control_plane;
 mod fleet;
 mod node;
@@ -17,8 +17,8 @@ mod process;
 mod programs;
 mod relay;
 mod run;
+mod servers;
 
-pub use charts::ChartServer;
 pub use control_plane::{ControlPlane, Request, shared_member};
 pub use fleet::{Agent, Caller, Hub, Workspace, shared_hub};
 pub use node::{NODE_NAME, RELEASE_ANNOTATION};
@@ -28,3 +28,9 @@ pub use process::{Process, output};
 pub use programs::{command, program, tool};
 pub use relay::Relay;
 pub use run::{run_dir, scratch_dir};
+pub use servers::{ChartServer, GitServer, ImageServer, Login, PASSWORD, SshServer, WorkTree};
+
+/// For servers on loopback, whatever proxy the environment names.
+pub fn http_client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("make an HTTP client")
+}

@@ -11,17 +11,22 @@ use std::{
 
 use anyhow::Context;
 use fairlead_shared::{
+    api::{NameRef, SHARD_LABEL},
+    credentials::Credentials,
     kube::{Kube, labelled},
     lease::Claimant,
     name::{ShardName, Workspace},
     retry::Retry,
     server::{self, Admin},
 };
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 use prometheus_client::registry::Registry;
 
 use crate::{
     enrol::Authority,
     gateway::{self, Sessions},
+    git, imagescan,
     index::Index,
     metrics::Metrics,
     replicas::Replicas,
@@ -48,11 +53,15 @@ pub struct Options {
     #[arg(long, env = "FAIRLEAD_ADMIN_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     admin_listen: SocketAddr,
 
+    /// The address to take push webhooks on, over plain HTTP [default: none]
+    #[arg(long, env = "FAIRLEAD_WEBHOOK_LISTEN", value_name = "IP:PORT")]
+    webhook_listen: Option<SocketAddr>,
+
     /// The namespace for the hub's own state
     #[arg(long, env = "FAIRLEAD_SYSTEM_NAMESPACE", value_name = "NAME", default_value = "fairlead-system")]
     system_namespace: Workspace,
 
-    /// Schedule the Bundles labelled fairlead.dev/shard=ID [default: those without the label]
+    /// Look after the Bundles, GitRepos and ImageScans labelled fairlead.dev/shard=ID [default: those without the label]
     #[arg(long, env = "FAIRLEAD_SHARD", value_name = "ID")]
     shard: Option<ShardName>,
 
@@ -81,6 +90,19 @@ impl Hub {
     pub fn is_leading(&self) -> bool {
         self.leading.load(Ordering::Relaxed)
     }
+
+    /// Whether an object is of this hub's shard.
+    pub fn serves(&self, object: &impl ResourceExt) -> bool {
+        object.labels().get(SHARD_LABEL).map(String::as_str) == self.shard.as_deref()
+    }
+
+    /// None at all, if no Secret is named.
+    pub async fn credentials(&self, workspace: &str, secret: Option<&NameRef>) -> Result<Credentials, String> {
+        let Some(NameRef { name }) = secret else { return Ok(Credentials::default()) };
+        let found = self.kube.get::<Secret>(workspace, name).await;
+        let found = found.map_err(|error| format!("cannot read Secret {name}: {error}"))?;
+        Ok(found.ok_or_else(|| format!("there is no Secret {name}"))?.into())
+    }
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -90,6 +112,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     kube.register(&mut registry);
     let metrics = Metrics::register(&mut registry);
     let listener = server::listen("--listen", options.listen).await?;
+    let webhooks = match options.webhook_listen {
+        Some(address) => Some(server::listen("--webhook-listen", address).await?),
+        None => None,
+    };
     let hosts = advertised_hosts(&options)?;
     let admin = Admin::start(options.admin_listen, registry).await?;
 
@@ -116,6 +142,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         replica.acquire().await;
         hub.index.synced().await;
         let gateway = gateway::serve(hub.clone(), listener, authority.server_config(hosts)?);
+        let _webhooks = webhooks.map(|listener| git::serve_webhooks(hub.clone(), listener));
         admin.set_ready(true);
         tracing::info!(listen = %options.listen, "serving agents");
         tokio::select! {
@@ -161,7 +188,7 @@ async fn lead(hub: &Arc<Hub>, leader: &mut Claimant) {
         hub.index.queue_everything();
         tokio::select! {
             loss = leader.hold() => tracing::warn!(?loss, "no longer leading"),
-            _ = async { tokio::join!(schedule::run(hub), store::collect(hub)) } => {}
+            _ = async { tokio::join!(schedule::run(hub), git::run(hub), imagescan::run(hub), status::run_groups(hub), store::collect(hub)) } => {}
         }
         hub.leading.store(false, Ordering::Relaxed);
     }

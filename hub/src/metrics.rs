@@ -13,6 +13,8 @@ pub struct Metrics {
     pub content_bytes: Counter,
     joins: ByResult,
     renders: ByResult,
+    polls: ByResult,
+    scans: ByResult,
 }
 
 impl Metrics {
@@ -22,11 +24,21 @@ impl Metrics {
         registry.register("content_sent_bytes", "Content sent to agents", metrics.content_bytes.clone());
         registry.register("joins", "Attempts to join", metrics.joins.clone());
         registry.register("renders", "Renders of a Bundle", metrics.renders.clone());
+        registry.register("git_polls", "Looks at a git repository", metrics.polls.clone());
+        registry.register("image_scans", "Looks at a registry", metrics.scans.clone());
         metrics
     }
 
     pub fn joined(&self, succeeded: bool) {
         count(&self.joins, succeeded);
+    }
+
+    pub fn polled(&self, succeeded: bool) {
+        count(&self.polls, succeeded);
+    }
+
+    pub fn scanned(&self, succeeded: bool) {
+        count(&self.scans, succeeded);
     }
 
     pub fn rendered(&self, succeeded: bool) {

@@ -2,7 +2,7 @@
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::{apply, connect, delete, output, render, status, token};
+use crate::{apply, approve, connect, delete, history, output, render, status, steer, sync, token, why};
 
 /// Delivers Kubernetes configuration to a fleet of clusters, and shows how it stands.
 #[derive(clap::Parser)]
@@ -20,7 +20,25 @@ enum Command {
     Apply(apply::Options),
     /// Show how every Bundle stands, or one on each of its clusters
     Status(status::Options),
-    /// Delete a Bundle, and so remove its objects from every cluster
+    /// Say why a cluster is not Ready at a Bundle's latest revision, and what would move it on
+    Why(why::Options),
+    /// Look at a GitRepo's repository now
+    Sync(sync::Options),
+    /// List a Bundle's revisions
+    History(history::Options),
+    /// Return a Bundle to an earlier revision
+    Rollback(history::RollbackOptions),
+    /// Let something go ahead that waits for a person
+    Approve(approve::Options),
+    /// Hold new revisions of a Bundle, on a cluster, or from a GitRepo
+    Pause(steer::PauseOptions),
+    /// End a pause
+    Resume(steer::PauseOptions),
+    /// Try a Bundle's latest revision again: its failed Jobs and hooks, and its halted or rolled-back rollout
+    Retry(steer::RetryOptions),
+    /// Suspend the repair of a Bundle's drift on one cluster
+    Hold(steer::HoldOptions),
+    /// Delete a Bundle, and so remove its objects from every cluster; or delete a GitRepo
     Delete(delete::Options),
     /// Print the YAML that a cluster would get, without a hub
     Render(render::Options),
@@ -38,19 +56,30 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Apply(options) => apply::run(options, &connect).await,
         Command::Status(options) => status::run(options, &connect.open().await?).await,
         Command::Delete(options) => delete::run(options, &connect.open().await?).await,
+        Command::Why(options) => why::run(options, &connect.open().await?).await,
+        Command::Sync(options) => sync::run(options, &connect.open().await?).await,
+        Command::History(options) => history::run(options, &connect.open().await?).await,
+        Command::Rollback(options) => history::roll_back(options, &connect.open().await?).await,
+        Command::Approve(options) => approve::run(options, &connect.open().await?).await,
+        Command::Pause(options) => steer::pause(options, &connect.open().await?, true).await,
+        Command::Resume(options) => steer::pause(options, &connect.open().await?, false).await,
+        Command::Retry(options) => steer::retry(options, &connect.open().await?).await,
+        Command::Hold(options) => steer::hold(options, &connect.open().await?).await,
         Command::Render(options) => render::run(&options),
         Command::Token(command) => token::run(command, &connect.open().await?).await,
         Command::Crds => output::documents(fairlead_shared::api::crds().iter().map(|crd| (None, crd))),
     }
 }
 
-/// Lets each `--some-flag` be given as `FAIRLEAD_SOME_FLAG` too.
+/// Lets each `--some-flag` be given as `FAIRLEAD_SOME_FLAG` too, unless it names a variable of its own.
 fn with_variables(command: clap::Command) -> clap::Command {
-    command.mut_subcommands(with_variables).mut_args(|argument| match argument.get_long() {
-        Some(flag) => {
-            let variable = format!("FAIRLEAD_{}", flag.to_uppercase().replace('-', "_"));
-            argument.env(variable)
+    command.mut_subcommands(with_variables).mut_args(|argument| {
+        match argument.get_long().filter(|_| argument.get_env().is_none()) {
+            Some(flag) => {
+                let variable = format!("FAIRLEAD_{}", flag.to_uppercase().replace('-', "_"));
+                argument.env(variable)
+            }
+            None => argument,
         }
-        None => argument,
     })
 }

@@ -1,27 +1,37 @@
-//! `hubctl delete`: deletes a Bundle, and can follow its removal from each cluster.
+//! `hubctl delete`: deletes a Bundle or a GitRepo, and can follow the removal from each cluster.
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use fairlead_shared::{
-    api::{Bundle, Period, Work},
+    api::{Bundle, GIT_REPO_LABEL, GitRepo, ImageScan, Period, Work},
     json,
-    kube::{ApiError, Typed, watch::Event},
-    name::{BundleName, ClusterName},
+    kube::{ApiError, Path, Typed, watch::Event},
+    name::BundleName,
+    text::count,
 };
+use kube::ResourceExt;
+use serde_json::json;
 use tokio::sync::SetOnce;
 
-use crate::{connect::Hub, output};
+use crate::{
+    connect::{Hub, explain},
+    output,
+    request::subject,
+};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  hubctl delete shop --wait",
-    override_usage = "hubctl delete [OPTIONS] [bundle] <NAME>"
+    after_help = "Examples:\n  hubctl delete shop --wait\n  hubctl delete gitrepo site --bundles",
+    override_usage = "hubctl delete [OPTIONS] [bundle|gitrepo] <NAME>"
 )]
 pub struct Options {
-    /// The Bundle's name
+    /// A Bundle's name, or `gitrepo` and a GitRepo's
     #[arg(required = true, num_args = 1..=2, value_name = "NAME")]
     words: Vec<String>,
+    /// With a GitRepo: delete its Bundles too, and so remove their objects. Otherwise they stay
+    #[arg(long)]
+    bundles: bool,
     /// Wait until every cluster in reach has removed it, and show what was kept
     #[arg(long)]
     wait: bool,
@@ -31,41 +41,74 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
-    let name: BundleName = match &options.words[..] {
-        [name] => name.parse()?,
-        [kind, name] if kind == "bundle" => name.parse()?,
-        _ => bail!("give one Bundle's name"),
+    let (kind, name) = subject(&options.words, &["bundle", "gitrepo"])?;
+    let name: BundleName = name.parse()?;
+    let is_repo = kind == "gitrepo";
+    ensure!(is_repo || !options.bundles, "--bundles goes with `hubctl delete gitrepo`");
+    let works = match is_repo {
+        true => Work::collection(&hub.workspace).labels(&format!("{GIT_REPO_LABEL}={name}")),
+        false => Work::of_bundle(&hub.workspace, &name),
     };
     let delete = async {
-        let deleted = hub.kube.delete(&Bundle::collection(&hub.workspace).join(&name), &serde_json::json!({})).await?;
-        deleted.with_context(|| format!("there is no Bundle {name} in namespace {}", hub.workspace))?;
+        if is_repo {
+            return delete_repo(hub, &name, options.bundles).await;
+        }
+        let bundle: Bundle = hub.fetch(&name).await?;
+        hub.refuse_if_from_git(&bundle, "it would be made again, so remove its directory there").await?;
+        hub.kube.delete(&bundle.path(), &json!({})).await?;
         output::say(&format!("Bundle {name} deleted"))
     };
-    if !options.wait {
+    if !options.wait || is_repo && !options.bundles {
         return delete.await;
     }
 
     // The watch starts first, or a quick removal would be over before it saw what was kept.
     let (mut left, watching) = (BTreeMap::new(), SetOnce::new());
     let both = async {
-        tokio::try_join!(async { Ok(follow(hub, &name, &mut left, &watching).await?) }, async {
+        tokio::try_join!(async { Ok(follow(hub, (&works, is_repo), &mut left, &watching).await?) }, async {
             watching.wait().await;
             delete.await
         })
     };
     let ended = tokio::time::timeout(options.timeout.0, both).await;
-    for (cluster, work) in &left {
+    for work in left.values() {
         let why = work.status.as_ref().filter(|_| work.spec.removal.is_some()).map(|status| &*status.report.message);
-        output::tell(&format!("{cluster}: still to be removed: {}", why.unwrap_or("no hub has ordered it yet")));
+        output::tell(&format!(
+            "{}: still to be removed: {}",
+            place(work, is_repo),
+            why.unwrap_or("no hub has ordered it yet")
+        ));
     }
-    ended.ok().with_context(|| format!("Bundle {name} is not removed everywhere after {}", options.timeout))?.map(drop)
+    ended.ok().with_context(|| format!("{name} is not removed everywhere after {}", options.timeout))?.map(drop)
+}
+
+/// The GitRepo goes first, or it would make its Bundles again. To repeat this with `bundles` finishes what is left.
+async fn delete_repo(hub: &Hub, name: &str, bundles: bool) -> anyhow::Result<()> {
+    let deleted =
+        hub.kube.delete(&GitRepo::collection(&hub.workspace).join(name), &json!({})).await.map_err(explain)?;
+    let own = |all: Path| all.labels(&format!("{GIT_REPO_LABEL}={name}"));
+    let (its_bundles, its_scans) =
+        (own(Bundle::collection(&hub.workspace)), own(ImageScan::collection(&hub.workspace)));
+    let left = hub.kube.list_metadata(&its_bundles).await?.len();
+    ensure!(deleted.is_some() || bundles && left > 0, "there is no GitRepo {name} in namespace {}", hub.workspace);
+    hub.kube.delete(&its_scans, &json!({})).await?;
+    if bundles {
+        hub.kube.delete(&its_bundles, &json!({})).await?;
+    }
+    let fate = if bundles { "with" } else { "and what it delivered stays:" };
+    output::say(&format!("GitRepo {name} deleted, {fate} {}", count(left, "Bundle")))
+}
+
+fn place(work: &Work, names_bundle: bool) -> String {
+    let bundle = if names_bundle { format!("{} on ", work.spec.bundle) } else { String::new() };
+    format!("{bundle}{}", work.spec.cluster)
 }
 
 /// Returns when every Work has gone or waits for a cluster that is offline.
 async fn follow(
     hub: &Hub,
-    name: &BundleName,
-    left: &mut BTreeMap<ClusterName, Work>,
+    (works, names_bundle): (&Path, bool),
+    left: &mut BTreeMap<String, Work>,
     watching: &SetOnce<()>,
 ) -> Result<(), ApiError> {
     let mut is_synced = false;
@@ -76,11 +119,18 @@ async fn follow(
             Event::Failed(error) if !watching.initialized() => return ControlFlow::Break(Err(error.clone())),
             Event::Failed(_) => {}
             Event::Listed(text) | Event::Changed(text) => {
-                left.extend(json::parse::<Work>(text).map(|work| (work.spec.cluster.clone(), work)));
+                let Ok(work) = json::parse::<Work>(text) else { return ControlFlow::Continue(()) };
+                let held = |work: &Work| work.answer().and(work.spec.removal).and(work.spec.terms.keep_all.clone());
+                if let Some(why) =
+                    held(&work).filter(|why| left.get(&work.name_any()).and_then(held).as_ref() != Some(why))
+                {
+                    output::tell(&format!("{}: waits: {why}", place(&work, names_bundle)));
+                }
+                left.insert(work.name_any(), work);
             }
             Event::Left(text) => json::parse::<Work>(text).into_iter().for_each(|work| {
-                left.remove(&work.spec.cluster);
-                tell_removed(&work);
+                left.remove(&work.name_any());
+                tell_removed(&work, &place(&work, names_bundle));
             }),
         }
         if is_synced && left.values().all(Work::awaits_return) {
@@ -89,12 +139,12 @@ async fn follow(
             ControlFlow::Continue(())
         }
     };
-    hub.kube.follow(&Work::of_bundle(&hub.workspace, name), handle).await
+    hub.kube.follow(works, handle).await
 }
 
-fn tell_removed(work: &Work) {
-    let (cluster, kept) = (&work.spec.cluster, work.answer().map(|report| report.kept.clone()).unwrap_or_default());
-    let mut lines = vec![format!("{cluster}: removed")];
+fn tell_removed(work: &Work, place: &str) {
+    let kept = work.answer().map(|report| report.kept.clone()).unwrap_or_default();
+    let mut lines = vec![format!("{place}: removed")];
     lines.extend(kept.first.iter().map(|kept| format!("  kept {}: {}", kept.id, kept.message)));
     lines.extend(kept.rest().map(|rest| format!("  kept {rest} more")));
     output::tell(&lines.join("\n"));

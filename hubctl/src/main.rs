@@ -1,14 +1,21 @@
 //! hubctl: Fairlead's command line. It talks only to the management cluster's API server, with the user's own rights.
 
 mod apply;
+mod approve;
 mod cli;
 mod connect;
 mod delete;
+mod history;
 mod labels;
 mod output;
 mod render;
+mod request;
 mod status;
+mod steer;
+mod sync;
 mod token;
+mod wait;
+mod why;
 
 use std::process::ExitCode;
 

@@ -25,6 +25,30 @@ pub fn tell(text: &str) {
     let _ = writeln!(io::stderr(), "{}", inert(text));
 }
 
+/// Says how a wait stands, if that is news.
+pub fn progress(standing: &mut String, now: String) {
+    if *standing != now {
+        tell(&now);
+        *standing = now;
+    }
+}
+
+/// The forms for programs.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Data {
+    Json,
+    Yaml,
+}
+
+impl Data {
+    pub fn write(self, model: &impl Serialize) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Json => serde_json::to_string_pretty(model)? + "\n",
+            Self::Yaml => format!("---\n{}", yaml::write(model)),
+        })
+    }
+}
+
 /// Whether whoever reads our output has had enough, as `head` does.
 pub fn is_closed(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)

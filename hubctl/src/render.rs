@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use fairlead_render::{
-    Credentials, Facts, Inputs, Recipe, Wants,
+    Inputs, Keyring, Recipe, Wants,
     directory::{self, Directory},
 };
-use fairlead_shared::api::Target;
+use fairlead_shared::{api::Target, facts::Facts, name::GroupName};
 
 use crate::{labels, output};
 
@@ -21,6 +21,9 @@ pub struct Options {
     /// The name of the cluster to render for
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
+    /// A ClusterGroup that the cluster is in
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    group: Vec<GroupName>,
     /// The Bundle's name, which a chart's release takes [default: the directory's or file's]
     #[arg(long)]
     name: Option<String>,
@@ -32,17 +35,16 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     let facts = Facts {
         name: options.cluster_name.clone().unwrap_or_default(),
         labels: options.label.iter().cloned().collect(),
+        groups: options.group.iter().map(|group| (group.clone(), Default::default())).collect(),
         ..Facts::default()
     };
     // Unless it is said what the cluster is called, it may be any that a target names.
     let may_match = |target: &Target| {
-        target.matches(
-            options.cluster_name.as_deref().or(target.cluster_name.as_deref()).unwrap_or_default(),
-            &facts.labels,
-        )
+        let name = options.cluster_name.as_deref().or(target.cluster_name.as_deref()).unwrap_or_default();
+        target.matches(&Facts { name: name.into(), ..facts.clone() })
     };
     let is_no_target = !facts.labels.is_empty() && !spec.targets.is_empty() && !spec.targets.iter().any(may_match);
-    if is_no_target || fairlead_render::is_skipped(&spec, &facts.name, &facts.labels) {
+    if is_no_target || fairlead_render::is_skipped(&spec, &facts) {
         output::tell("such a cluster is no target, and gets nothing");
         return Ok(());
     }
@@ -53,7 +55,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         if !helm.values_from.is_empty() {
             output::tell(&format!("{field}.valuesFrom is left out, since it is read from a cluster"));
         }
-        inputs.charts.insert(key, fairlead_render::fetch(&field, &helm, &inputs.source, &Credentials::default())?);
+        inputs.charts.insert(key, fairlead_render::fetch(&field, &helm, &inputs.source, &Keyring::default())?);
     }
     let rendered = fairlead_render::render(&inputs, &recipe, None, None)?;
     let components = rendered.components.iter();

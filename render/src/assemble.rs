@@ -7,6 +7,7 @@ use fairlead_shared::{
     content::{Component, Manifest, Origin, Platform, Rendered},
     limits,
     object::ObjectId,
+    template,
 };
 use serde_json::{Value, json};
 
@@ -18,7 +19,6 @@ use crate::{
     overlay, plain,
     sandbox::Deadline,
     scope::Scopes,
-    template,
 };
 
 const DEFAULT_TIMEOUT: Period = Period(Duration::from_secs(5 * 60));

@@ -5,10 +5,12 @@ use std::collections::HashSet;
 use fairlead_shared::{
     api::{Amendment, BundleSpec, ComponentSpec, HealthRule, ObjectRef, Policy},
     rule::Rule,
+    schedule::check_window,
+    template,
 };
 use serde_json::Value;
 
-use crate::{Error, Fault, ValuesRef, manifest, recipe, template};
+use crate::{Error, Fault, ValuesRef, manifest, recipe};
 
 pub fn check(spec: &BundleSpec) -> Result<(), Error> {
     let (mut faults, mut names) = (Vec::new(), HashSet::new());
@@ -40,7 +42,30 @@ pub fn check(spec: &BundleSpec) -> Result<(), Error> {
     }
     faults.extend(check_policy("spec", &spec.policy));
     faults.extend(spec.health.iter().enumerate().flat_map(|(index, rule)| check_rule(index, rule)));
+    faults.extend(check_reach(spec));
     Error::check(faults)
+}
+
+fn check_reach(spec: &BundleSpec) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for (index, _) in spec.depends_on.iter().enumerate().filter(|(_, it)| it.name.is_some() == it.selector.is_some()) {
+        faults.push(Fault::at(format!("spec.dependsOn[{index}]"), "give either `name` or `selector`"));
+    }
+    let (Some(rollout), mut names) = (&spec.rollout, HashSet::new()) else { return faults };
+    for (index, stage) in rollout.stages.iter().enumerate() {
+        let field = format!("spec.rollout.stages[{index}]");
+        if !names.insert(&stage.name) {
+            faults.push(Fault::at(field, format!("another stage is named {} already", stage.name)));
+        } else if stage.target() == Default::default() && index + 1 < rollout.stages.len() {
+            faults
+                .push(Fault::at(field, "a stage that selects no clusters takes all the rest, so it must be the last"));
+        }
+    }
+    for (index, window) in rollout.windows.iter().enumerate() {
+        faults
+            .extend(check_window(window).err().map(|cause| Fault::at(format!("spec.rollout.windows[{index}]"), cause)));
+    }
+    faults
 }
 
 fn check_component(field: &str, component: &ComponentSpec) -> Vec<Fault> {

@@ -8,22 +8,31 @@ use std::{
 };
 
 use fairlead_shared::{
-    api::{BundleSpec, ComponentSpec, Helm, Labels, SourceRef},
+    api::{BundleSpec, ComponentSpec, Helm, ImageScanSpec, Labels, SourceRef},
     content::{Origin, Source},
 };
 use walkdir::WalkDir;
 
 use crate::{Fault, error::too_large, fleet, kustomize, plain, recipe::ONLY_COMPONENT, tree, yaml};
 
-const CONFIGS: [&str; 4] = ["fairlead.yaml", "fairlead.yml", fleet::CONFIGS[0], fleet::CONFIGS[1]];
+pub(crate) const CONFIGS: [&str; 4] = ["fairlead.yaml", "fairlead.yml", fleet::CONFIGS[0], fleet::CONFIGS[1]];
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Directory {
     pub name: String,
     pub labels: Labels,
     pub spec: BundleSpec,
     /// Only the files that a render could read. No other needs to leave the user's machine.
     pub source: Source,
+    /// Those of a fleet.yaml. Only a GitRepo can make them.
+    pub image_scans: Vec<ImageScanSpec>,
+}
+
+impl Directory {
+    pub(crate) fn sealed(mut self) -> Self {
+        self.spec.source = (!self.source.files.is_empty()).then(|| SourceRef { digest: self.source.encode().digest() });
+        self
+    }
 }
 
 /// Without a `name`, the Bundle has the directory's, or the file's less its extension.
@@ -33,45 +42,37 @@ pub fn read(path: &Path, name: Option<&str>) -> Result<Directory, Fault> {
     let real = path.canonicalize().map_err(unreadable)?;
     let named = if path.file_name().is_some() { path } else { &real };
     let file_name = named.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let mut directory = if real.is_dir() {
-        read_tree(&real, name, &file_name)?
+    let directory = if real.is_dir() {
+        read_tree(&real, name, &file_name, &|_| false)?
     } else if CONFIGS.contains(&file_name.as_str()) {
         return read(&path.with_file_name("."), name);
     } else if plain::is_manifest(&file_name) {
         let name =
             name.map_or_else(|| named.file_stem().unwrap_or_default().to_string_lossy().into_owned(), Into::into);
-        Directory {
-            name,
-            labels: Labels::new(),
-            spec: BundleSpec::default(),
-            source: load(&real, [(&file_name, &real)].into_iter())?,
-        }
+        Directory { name, source: load(&real, [(&file_name, &real)].into_iter())?, ..Directory::default() }
     } else {
         return Err(Fault::at(path.display().to_string(), "give a directory, or a .yaml, .yml or .json file"));
     };
-    directory.spec.source =
-        (!directory.source.files.is_empty()).then(|| SourceRef { digest: directory.source.encode().digest() });
-    Ok(directory)
+    Ok(directory.sealed())
 }
 
-fn read_tree(root: &Path, name: Option<&str>, default_name: &str) -> Result<Directory, Fault> {
-    let files = list(root)?;
+/// `is_apart` tells the folders below `root` that are other Bundles.
+pub(crate) fn read_tree(
+    root: &Path,
+    name: Option<&str>,
+    default_name: &str,
+    is_apart: &dyn Fn(&Path) -> bool,
+) -> Result<Directory, Fault> {
+    let files = list(root, is_apart)?;
     let is_hidden = |file: &str| tree::name(file).starts_with('.');
     let says_what_it_is = |file: &str| [fleet::ignore::FILE, kustomize::FILES[2]].contains(&tree::name(file));
     let mut source = load(root, files.iter().filter(|(file, _)| plain::is_manifest(file) || says_what_it_is(file)))?;
     let config = take_config(&mut source)?;
     let is_fleet = config.as_ref().is_some_and(|(file, _)| fleet::CONFIGS.contains(&file.as_str()));
-    let mut directory = Directory {
-        name: name.unwrap_or(default_name).into(),
-        labels: Labels::new(),
-        spec: BundleSpec::default(),
-        source,
-    };
+    let mut directory = Directory { name: name.unwrap_or(default_name).into(), source, ..Directory::default() };
     match &config {
         Some((file, bytes)) if is_fleet => {
-            let translation = fleet::translate(file, bytes, name, default_name, &directory.source)?;
-            directory.name = translation.name;
-            (directory.labels, directory.spec) = (translation.labels, translation.spec);
+            directory = fleet::translate(file, bytes, name, default_name, directory.source)?
         }
         Some((file, bytes)) => directory.spec = yaml::read_config(file, bytes)?,
         None => {}
@@ -122,7 +123,7 @@ fn recognise(Directory { name, spec, source, .. }: &mut Directory) {
 }
 
 /// Every file that is not in a hidden directory, by its path from `root`.
-fn list(root: &Path) -> Result<BTreeMap<String, PathBuf>, Fault> {
+fn list(root: &Path, is_apart: &dyn Fn(&Path) -> bool) -> Result<BTreeMap<String, PathBuf>, Fault> {
     let relative = |path: &Path| {
         let parts = path.strip_prefix(root).unwrap_or(path).iter().map(|part| part.to_string_lossy());
         parts.collect::<Vec<_>>().join("/")
@@ -130,8 +131,10 @@ fn list(root: &Path) -> Result<BTreeMap<String, PathBuf>, Fault> {
     let is_hidden =
         |entry: &walkdir::DirEntry| entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.');
     let mut files = BTreeMap::new();
-    for entry in
-        WalkDir::new(root).follow_links(true).into_iter().filter_entry(|it| !(is_hidden(it) && it.file_type().is_dir()))
+    for entry in WalkDir::new(root)
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(|it| !(it.file_type().is_dir() && (is_hidden(it) || it.depth() > 0 && is_apart(it.path()))))
     {
         match entry {
             Ok(entry) if entry.file_type().is_file() => _ = files.insert(relative(entry.path()), entry.into_path()),

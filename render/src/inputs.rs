@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use fairlead_shared::{
     api::{BundleSpec, Helm, Side},
     content::{Digest, Platform, Source},
-    json,
+    json, template,
 };
 use serde_json::{Value, json};
 
 use crate::{
     Chart, Recipe, Supplied, ValuesRef,
     helm::{chart_key, go},
-    recipe, template, tree, yaml,
+    recipe, tree, yaml,
 };
 
 #[derive(Default)]
@@ -120,7 +120,7 @@ pub struct Needs {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Facts;
+    use fairlead_shared::facts::Facts;
 
     /// Whether the key differs for a cluster with another name, and for one with other labels.
     fn depends_on(component: Value) -> [bool; 2] {

@@ -19,17 +19,18 @@ mod manifest;
 mod overlay;
 mod plain;
 mod recipe;
-mod sandbox;
+pub mod repository;
+pub mod sandbox;
 mod scope;
-mod template;
-mod tree;
+
+pub mod tree;
 pub mod yaml;
 
 pub use self::{
     assemble::render,
     check::check,
     error::{Error, Fault},
-    helm::{Chart, Credentials, Member, Supplied, ValuesRef, fetch},
+    helm::{Chart, Keyring, Member, Supplied, ValuesRef, fetch},
     inputs::{Inputs, Needs, Wants},
-    recipe::{Facts, Recipe, is_skipped, varies},
+    recipe::{Recipe, is_skipped, varies},
 };

@@ -1,32 +1,22 @@
 //! A Bundle's spec as it applies to one cluster: a pure function of the two.
 
 use fairlead_shared::{
-    api::{BundleSpec, ComponentSpec, Free, Labels, Override},
+    api::{BundleSpec, ComponentSpec, Override},
     content::Origin,
-    json,
+    facts::Facts,
+    json, template,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{Fault, overlay, template, yaml};
+use crate::{Fault, overlay, yaml};
 
 /// The name of the one component of a Bundle that lists none.
 pub const ONLY_COMPONENT: &str = "main";
 
-/// What templates and overrides know of a cluster.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Facts {
-    pub name: String,
-    /// The workspace.
-    pub namespace: String,
-    pub labels: Labels,
-    pub annotations: Labels,
-    pub values: Free,
-}
-
 #[derive(Debug, Serialize)]
 pub struct Recipe {
-    /// With no targets, components or overrides.
+    /// Only what a render reads, less the components.
     pub(crate) spec: BundleSpec,
     /// Each with the field that it was written in.
     pub(crate) components: Vec<(String, ComponentSpec)>,
@@ -38,7 +28,7 @@ pub struct Recipe {
 /// Whether what a Bundle gives can depend on the cluster, or on a program other than this.
 pub fn varies(spec: &BundleSpec) -> bool {
     let is_plain = |it: &ComponentSpec| it.helm.is_none() && !it.template;
-    let mut bare = BundleSpec { resources: Vec::new(), ..spec.clone() };
+    let mut bare = BundleSpec { resources: Vec::new(), ..spec.substance() };
     bare.components.iter_mut().for_each(|component| component.resources.clear());
     !spec.overrides.is_empty() || !spec.components.iter().all(is_plain) || template::is_used(&json!(bare).to_string())
 }
@@ -57,8 +47,9 @@ pub(crate) fn components(spec: &BundleSpec) -> Vec<(String, ComponentSpec)> {
         .collect()
 }
 
-fn matching<'a>(spec: &'a BundleSpec, name: &str, labels: &Labels) -> Vec<(usize, &'a Override)> {
-    let mut matching: Vec<_> = spec.overrides.iter().enumerate().filter(|(_, it)| it.matches(name, labels)).collect();
+fn matching<'a>(spec: &'a BundleSpec, cluster: &Facts) -> Vec<(usize, &'a Override)> {
+    let mut matching: Vec<_> =
+        spec.overrides.iter().enumerate().filter(|(_, it)| it.target().allows(cluster)).collect();
     matching.truncate(matching.iter().position(|(_, it)| it.last).map_or(usize::MAX, |last| last + 1));
     matching
 }
@@ -68,8 +59,8 @@ fn concerns(one: &Override, component: &str) -> bool {
 }
 
 /// Whether overrides leave a cluster with no component at all.
-pub fn is_skipped(spec: &BundleSpec, name: &str, labels: &Labels) -> bool {
-    let matching = matching(spec, name, labels);
+pub fn is_skipped(spec: &BundleSpec, cluster: &Facts) -> bool {
+    let matching = matching(spec, cluster);
     let skips = |component: &str| matching.iter().any(|(_, one)| one.skip && concerns(one, component));
     if spec.components.is_empty() { skips(ONLY_COMPONENT) } else { spec.components.iter().all(|it| skips(&it.name)) }
 }
@@ -107,7 +98,7 @@ fn expanded<T: Serialize + DeserializeOwned>(field: &str, item: T, cluster: &Val
 
 impl Recipe {
     pub fn new(spec: &BundleSpec, facts: &Facts) -> Result<Self, Fault> {
-        let (matching, cluster) = (matching(spec, &facts.name, &facts.labels), json!(facts));
+        let (matching, cluster) = (matching(spec, facts), json!(facts));
         let has_overlays = spec.overrides.iter().any(|one| !one.overlays.is_empty());
         let mut chosen = Vec::new();
         for (field, mut component) in components(spec) {
@@ -133,9 +124,9 @@ impl Recipe {
             let component = ComponentSpec { resources, patches, ..expanded(&field, component, &cluster)? };
             chosen.push((field, component));
         }
-        let (targets, resources, components, overrides) = Default::default();
-        let spec =
-            expanded("spec", BundleSpec { targets, resources, components, overrides, ..spec.clone() }, &cluster)?;
+        let (resources, components, overrides, helm_credentials) = Default::default();
+        let spec = BundleSpec { resources, components, overrides, helm_credentials, ..spec.substance() };
+        let spec = expanded("spec", spec, &cluster)?;
         Ok(Self { facts: facts.clone(), spec, components: chosen })
     }
 

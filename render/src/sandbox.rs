@@ -1,9 +1,10 @@
-//! Where Helm and Kustomize run: a private folder, a clean environment, no plugins, and one deadline for a whole render.
+//! Where Helm, Kustomize and git run: a private folder, a clean environment, no plugins, and one deadline for a whole job.
 
 use std::{
     env,
     fs::{self, File},
-    io::{self, Read},
+    io::{self, Read, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
     thread::sleep,
@@ -21,18 +22,23 @@ const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Network {
-    /// For fetching charts, through our own proxy if we have one.
+    /// For fetching, through our own proxy if we have one.
     Open,
     Closed,
 }
 
-/// The end of one render's time.
+/// The end of one job's time, and how long that was.
 #[derive(Clone, Copy)]
-pub struct Deadline(Instant);
+pub struct Deadline(Instant, Duration);
 
 impl Deadline {
+    /// For a render.
     pub fn start() -> Self {
-        Self(Instant::now() + limits::RENDER_TIME)
+        Self::after(limits::RENDER_TIME)
+    }
+
+    pub fn after(limit: Duration) -> Self {
+        Self(Instant::now() + limit, limit)
     }
 }
 
@@ -47,7 +53,6 @@ fn failed(error: io::Error) -> String {
 
 impl Sandbox {
     pub fn new(deadline: Deadline) -> Result<Self, String> {
-        use std::os::unix::fs::PermissionsExt;
         let folder =
             tempfile::Builder::new().prefix("fairlead-").permissions(fs::Permissions::from_mode(0o700)).tempdir();
         Ok(Self { folder: folder.map_err(failed)?, deadline })
@@ -60,9 +65,10 @@ impl Sandbox {
     /// A source comes from whoever can write Secrets, so its paths are checked here too.
     pub fn write(&self, file: &str, bytes: &[u8]) -> Result<(), String> {
         let path = self.path(&tree::resolve("", file)?);
-        fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))
-            .and_then(|()| fs::write(path, bytes))
-            .map_err(failed)
+        fs::create_dir_all(path.parent().unwrap_or(Path::new("."))).map_err(failed)?;
+        // ssh refuses a key that others could read.
+        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+        file.and_then(|mut file| file.write_all(bytes)).map_err(failed)
     }
 
     pub fn unpack(&self, folder: &str, source: &Source) -> Result<(), String> {
@@ -107,7 +113,7 @@ impl Sandbox {
             let excess = match child.try_wait().map_err(failed)? {
                 Some(status) => break status,
                 None if Instant::now() > self.deadline.0 => {
-                    format!("it has run for the limit of {:?}", limits::RENDER_TIME)
+                    format!("it has run for the limit of {:?}", self.deadline.1)
                 }
                 None if resident(child.id()) > LARGEST_RESIDENT => "it has used the limit of 1 GiB of memory".into(),
                 None => crate::error::excess("its output", size()).unwrap_or_default(),
@@ -152,13 +158,13 @@ mod tests {
 
     #[test]
     fn a_program_sees_none_of_our_environment_and_is_stopped_at_the_deadline() {
-        let sandbox = Sandbox::new(Deadline(Instant::now() + Duration::from_secs(2))).unwrap();
+        let sandbox = Sandbox::new(Deadline::after(Duration::from_secs(2))).unwrap();
         let environment = sandbox.run(&mut sandbox.command("env", Network::Closed).unwrap()).unwrap();
         let environment = String::from_utf8(environment).unwrap();
         let names: Vec<_> = environment.lines().filter_map(|line| line.split('=').next()).collect();
         assert_eq!(names, ["HOME", "HTTPS_PROXY", "HTTP_PROXY", "KUBECONFIG", "PATH", "TMPDIR"]);
         let error = sandbox.run(sandbox.command("sleep", Network::Closed).unwrap().arg("600")).unwrap_err();
-        assert_eq!(error, "it has run for the limit of 120s");
+        assert_eq!(error, "it has run for the limit of 2s");
         assert!(sandbox.unpack("in", &Source { files: [("../out".into(), "x".into())].into() }).is_err());
     }
 }

@@ -3,7 +3,10 @@
 
 pub mod api;
 pub mod content;
+pub mod credentials;
+pub mod facts;
 pub mod fields;
+pub mod history;
 pub mod json;
 pub mod kube;
 pub mod lease;
@@ -13,7 +16,9 @@ pub mod object;
 pub mod redact;
 pub mod retry;
 pub mod rule;
+pub mod schedule;
 pub mod server;
+pub mod template;
 pub mod text;
 pub mod token;
 pub mod trust;

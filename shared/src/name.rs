@@ -93,6 +93,10 @@ name!(
 name!(BundleName, "Bundle");
 name!(ClusterName, "cluster");
 name!(ComponentName, "component");
+name!(GitRepoName, "GitRepo");
+name!(GroupName, "ClusterGroup");
+name!(ScanName, "ImageScan");
+name!(StageName, "stage");
 name!(ShardName, "shard");
 
 #[cfg(test)]

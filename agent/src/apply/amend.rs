@@ -195,7 +195,7 @@ impl Amending {
         } else if drift.is_empty() {
             baseline
         } else if let Some(verdict) =
-            drift::forbear(mode, &current.object, &drift, &mut self.contest, &mut self.progress)
+            drift::forbear((mode, &writer.pass.terms), &current.object, &drift, &mut self.contest, &mut self.progress)
         {
             return Ok(verdict);
         } else {

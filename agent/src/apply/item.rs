@@ -99,7 +99,8 @@ impl Item {
         if old.api_version != self.api_version || old.defect.is_some() || self.defect.is_some() {
             return self;
         }
-        if old.hash != self.hash || !same_rules || old.progress.verdict.state != State::Ready {
+        let is_fine = old.progress.verdict.state == State::Ready && !matches!(old.health, Health::Failed(_));
+        if old.hash != self.hash || !same_rules || !is_fine {
             (old.progress, old.health, old.essence) = Default::default();
             old.bell.mark(Ring::Forced);
         }
@@ -289,6 +290,8 @@ impl Item {
     fn assess(&mut self, pass: &Pass<'_>, current: Option<&Current>, entry: &Entry) {
         let mut health = match (current, &entry.finished) {
             _ if !self.progress.verdict.is_in_place() => Health::Skipped,
+            // A rollback has passed this Job over, and how another revision's ended says nothing about this one.
+            _ if pass.terms.rollback && self.id.is(JOB) && entry.applied != Some(self.hash) => Health::NotTrackable,
             (Some(current), _) => pass.rules.assess(&self.id, &current.object),
             (None, Some(Finish::Succeeded)) => Health::Available,
             (None, Some(Finish::Failed(why))) => Health::Failed(why.clone()),

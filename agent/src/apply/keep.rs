@@ -91,7 +91,7 @@ impl Visit<'_> {
 
     /// Why the policy, a hold or a contest says to leave this drift. `None` means that it is to be repaired.
     pub(super) fn forbear(&mut self, live: &Value, drift: &Listing<Drift>) -> Option<Verdict> {
-        drift::forbear(self.mode(), live, drift, &mut self.memory.contest, self.progress)
+        drift::forbear((self.mode(), &self.writer.pass.terms), live, drift, &mut self.memory.contest, self.progress)
     }
 
     pub(super) fn repaired(

@@ -15,7 +15,7 @@ mod waves;
 mod write;
 
 use fairlead_shared::{
-    api::{Drift, Repair},
+    api::{Drift, Repair, Terms},
     name::BundleName,
     object::ObjectId,
     redact::Redactor,
@@ -48,6 +48,7 @@ pub struct Pass<'a> {
     pub rules: &'a Rules,
     pub redactor: &'a Redactor,
     pub is_orphan: bool,
+    pub terms: Terms,
     /// The keys of the releases that Helm installed.
     pub inherited: Mutex<Vec<String>>,
     pub began: Instant,

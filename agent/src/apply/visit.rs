@@ -73,6 +73,10 @@ impl Visit<'_> {
             }
         }
 
+        if pass.terms.rollback && id.is(JOB) && self.entry.applied != Some(self.hash) {
+            return Ok(Verdict::applied());
+        }
+
         let other = claim.other_holder(marks.holder.as_ref());
         if pass.is_orphan && (other.is_some() || marks.holder.as_ref().is_some_and(|holder| holder != pass.bundle)) {
             *self.is_ceded = other.is_some();
@@ -99,6 +103,7 @@ impl Visit<'_> {
         }
         let adopted = marks.adopted || self.entry.adopted && self.entry.uid.as_deref() == Some(current.uid());
         let is_changed = marks.applied != Some(self.hash) && (self.entry.applied != Some(self.hash) || other.is_some());
+        let is_changed = is_changed || self.entry.rerun && self.is_finished_job(&current);
         if is_changed || marks.holder.as_ref().is_some_and(|marked| marked != holder) {
             let wanted = self.compose(Some(&current), holder, adopted).await?;
             return self.update(&wanted, &current, is_changed, Deed::Updated).await;
@@ -124,7 +129,7 @@ impl Visit<'_> {
 
     async fn absent(&mut self, holder: &BundleName) -> Result<Verdict, Failure> {
         let wanted = self.compose(None, holder, false).await?;
-        if self.entry.applied != Some(self.hash) {
+        if self.entry.applied != Some(self.hash) || self.entry.rerun {
             let created = self.writer.create(&wanted, self.makeable()).await?;
             return Ok(self.stored(created, Some(Deed::Created)));
         }
@@ -300,6 +305,9 @@ impl Visit<'_> {
     /// Takes in the answer to a write of ours.
     pub(super) fn stored(&mut self, current: Current, deed: Option<Deed>) -> Verdict {
         let Writer { pass, id, tracker, .. } = self.writer;
+        if std::mem::take(&mut self.entry.rerun) {
+            self.entry.finished = None;
+        }
         self.own(&current, Marks::of(id, &current.object).adopted);
         // A count that was kept for an autoscaler stays the autoscaler's, though we may now be its only owner.
         if let Some(scaled) = &mut self.memory.scaled {

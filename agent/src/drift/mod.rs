@@ -7,7 +7,7 @@
 mod contest;
 
 use fairlead_shared::{
-    api::{ApplyResult, Drift, LISTED, Listing, Mode, State, VALUE_BYTES, status_time},
+    api::{ApplyResult, Drift, LISTED, Listing, Mode, State, Terms, VALUE_BYTES, status_time},
     fields::{self, Difference, Manager, Visit},
     json,
     redact::{HIDDEN, Redactor},
@@ -168,7 +168,7 @@ pub fn absence() -> Difference {
 
 /// Why this drift is to be left for now, or `None` if it is to be repaired.
 pub fn forbear(
-    mode: Mode,
+    (mode, terms): (Mode, &Terms),
     live: &Value,
     drift: &Listing<Drift>,
     contest: &mut Contest,
@@ -182,7 +182,7 @@ pub fn forbear(
     if mode != Mode::Enforce {
         return Some(found("FoundDrifts", what));
     }
-    match marks::held_until(live) {
+    match marks::held_until(live).map(|own| own.max(terms.hold_until.filter(|until| *until > Timestamp::now()))) {
         Ok(None) => {}
         Ok(Some(until)) => {
             let wait = Timestamp::now().duration_until(until).unsigned_abs();

@@ -5,8 +5,9 @@ use std::collections::{HashMap, VecDeque};
 use anyhow::{Context, bail, ensure};
 use fairlead_proto::{Deploy, HubMessage, Read, Transfer, hub_message::Body, order};
 use fairlead_shared::{
-    api::CONTENT_UNAVAILABLE,
+    api::{CONTENT_UNAVAILABLE, Terms},
     content::{Blob, Digest, LARGEST_BLOB},
+    json,
     name::BundleName,
 };
 use tonic::Streaming;
@@ -17,6 +18,7 @@ pub struct Order {
     /// The hub's time, in microseconds.
     pub ordered_at: i64,
     pub action: Action,
+    pub terms: Terms,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +41,10 @@ pub enum Incoming {
     Read(Read),
     /// A difference did not give the content that it should have. Ask for all of it.
     Incomplete(BundleName),
+}
+
+fn too_old() -> Action {
+    Action::Refuse("NotUnderstood", "the agent is too old for this order".into())
 }
 
 pub struct Inbox<'a> {
@@ -72,10 +78,14 @@ impl<'a> Inbox<'a> {
                             self.holdings.remove(&bundle);
                             Some(Action::Remove)
                         }
-                        None => Some(Action::Refuse("NotUnderstood", "the agent is too old for this order".into())),
+                        None => Some(too_old()),
+                    };
+                    let (action, terms) = match json::parse(&order.terms) {
+                        Ok(terms) => (action, terms),
+                        Err(_) => (Some(too_old()), Terms::default()),
                     };
                     Ok(match action {
-                        Some(action) => Incoming::Order(bundle, Order { ordered_at: order.ordered_at, action }),
+                        Some(action) => Incoming::Order(bundle, Order { ordered_at: order.ordered_at, action, terms }),
                         None => Incoming::Incomplete(bundle),
                     })
                 }

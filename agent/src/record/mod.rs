@@ -11,7 +11,7 @@ use std::{
 };
 
 use fairlead_shared::{
-    api::{Leaving, Listing, OnRemove, Repair, is_default},
+    api::{Leaving, Listing, OnRemove, Repair, Terms, is_default},
     content::{Blob, Digest, FormatError, Manifest, read_versioned},
     fields::FieldPath,
     json,
@@ -43,6 +43,8 @@ pub struct Record {
     pub revision: u32,
     #[serde(skip)]
     pub content: Option<Blob>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub terms: Terms,
     /// The hub has ordered the removal.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removing: bool,
@@ -103,6 +105,9 @@ pub struct Entry {
     /// How the Job with the applied manifest ended. It is not run again, even once it has been deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished: Option<Finish>,
+    /// The Job has failed, and someone has asked for it to be run again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rerun: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,8 +133,8 @@ pub struct Amended {
 
 impl Entry {
     pub fn new(standing: Standing) -> Self {
-        let (uid, applied, stored, previous, adopted, beside_data, finished) = Default::default();
-        Self { standing, uid, applied, stored, previous, adopted, beside_data, finished }
+        let (uid, applied, stored, previous, adopted, beside_data, finished, rerun) = Default::default();
+        Self { standing, uid, applied, stored, previous, adopted, beside_data, finished, rerun }
     }
 }
 
@@ -142,6 +147,7 @@ impl Record {
             ordered_at: i64::MIN,
             revision: 0,
             content: None,
+            terms: Terms::default(),
             removing: false,
             orphan: false,
             inventory,
@@ -157,6 +163,15 @@ impl Record {
     /// Whether anything on the member depends on this record.
     pub fn is_empty(&self) -> bool {
         self.inventory.is_empty() && self.amended.is_empty() && self.releases.is_empty()
+    }
+
+    /// Lets the Jobs and hooks that have failed run again, and the components' clocks start afresh.
+    pub fn forgive(&mut self) {
+        self.overdue.clear();
+        self.releases.values_mut().for_each(Released::forgive);
+        for entry in self.inventory.values_mut().filter(|entry| matches!(entry.finished, Some(Finish::Failed(_)))) {
+            entry.rerun = true;
+        }
     }
 
     fn encode(&self) -> Blob {

@@ -50,7 +50,7 @@ pub struct Run {
     kind: RunKind,
     /// The hooks before the objects, and those after them.
     phases: [Phase; 2],
-    /// Why a hook failed. That ends an install or upgrade, and only another revision starts the next.
+    /// Why a hook failed. That ends an install or upgrade, and only another revision or a retry starts the next.
     failure: Option<String>,
 }
 
@@ -76,9 +76,23 @@ pub enum When {
     After,
 }
 
+impl Released {
+    /// If its run has failed, makes the next pass start another.
+    pub fn forgive(&mut self) {
+        if self.run.failure.is_some() && !self.run.is_uninstall() {
+            self.hash = Hash::of(b"");
+        }
+    }
+}
+
 impl Run {
     pub fn new(kind: RunKind) -> Self {
         Self { id: trust::unique(), kind, phases: Default::default(), failure: None }
+    }
+
+    /// An upgrade with no hook left to run.
+    fn done() -> Self {
+        Self { phases: [Phase { over: true, ..Phase::default() }; 2], ..Self::new(RunKind::Upgrade) }
     }
 
     pub fn is_uninstall(&self) -> bool {
@@ -121,7 +135,7 @@ pub async fn begin(
     }
     let (mut installed, mut inherited) = known
         .map_or((false, false), |it| (it.installed && !(it.run.is_uninstall() && it.run.phases[0].over), it.inherited));
-    let mut run = None;
+    let mut run = pass.terms.rollback.then(Run::done);
     if known.is_none() {
         let by_helm = pass.member.releases.helm_records(&component.namespace, &release.name).await;
         inherited = !by_helm
@@ -138,7 +152,7 @@ pub async fn begin(
         let is_ours = marks.iter().filter(|(_, marks)| marks.is_some()).count() * 2 > marks.len();
         if is_ours && marks.iter().all(|(hash, marks)| marks.as_ref().is_some_and(|marks| marks.applied == Some(*hash)))
         {
-            run = Some(Run { phases: [Phase { over: true, ..Phase::default() }; 2], ..Run::new(RunKind::Upgrade) });
+            run = Some(Run::done());
         }
         installed = is_ours;
     }

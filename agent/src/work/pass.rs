@@ -30,6 +30,7 @@ impl Worker {
                 rules: &rules,
                 redactor: &redactor,
                 is_orphan: self.ledger.orphan,
+                terms: self.ledger.terms.clone(),
                 began: Instant::now(),
                 diary: Default::default(),
                 inherited: Default::default(),
@@ -86,6 +87,7 @@ impl Worker {
             }
         }
         if !self.is_replanned {
+            is_clear = (is_clear || pass.terms.prune_now && self.plan.veto.is_none()) && pass.terms.keep_all.is_none();
             // An orphan takes on nothing new, so it cannot know its revision to be complete.
             is_clear &= !self.ledger.orphan || self.ledger.removing;
             let held = self.claims.len();

@@ -2,8 +2,8 @@
 
 use fairlead_shared::{
     api::{
-        ApplyResult, Availability, ComponentStatus, DiffResult, LISTED, Listing, ObjectCounts, ObjectStatus, Report,
-        State, status_time,
+        ApplyResult, Availability, ComponentStatus, DiffResult, LISTED, Listing, ObjectCounts, ObjectStatus,
+        RECORD_NOT_SAVED, Report, State, status_time,
     },
     content::Component,
     object::ObjectId,
@@ -96,7 +96,14 @@ impl Worker {
         };
         if let Some((why, _)) = &self.unsaved {
             (report.state, report.reason, report.message) =
-                (state.min(report.state), "RecordNotSaved".into(), why.clone());
+                (state.min(report.state), RECORD_NOT_SAVED.into(), why.clone());
+        } else if let Some(why) = ledger.terms.keep_all.as_ref().filter(|_| !pruning.is_empty()) {
+            // The state stands: what the hub is waiting for may itself be waiting for this Work to be Ready.
+            if ledger.removing {
+                (report.reason, report.message) = ("Held".into(), why.clone());
+            } else if report.state == State::Ready {
+                report.message = format!("{}; pruning waits: {why}", report.message);
+            }
         } else if let Some(blocker) = blocker.filter(|_| ledger.removing || self.pruning_since.is_some()) {
             (report.state, report.reason, report.message) = (state, reason.into(), blocker);
         } else if !pruning.is_empty() && report.state == State::Ready {

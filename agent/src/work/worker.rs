@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fairlead_proto as proto;
 use fairlead_shared::{
-    api::{Report, State},
+    api::{HUB_BEHIND, Report, State, Terms},
     content::Blob,
     json,
     name::BundleName,
@@ -149,7 +149,7 @@ impl Worker {
         }
     }
 
-    fn accept(&mut self, Order { ordered_at, action }: Order) -> Result<(), Box<Report>> {
+    fn accept(&mut self, Order { ordered_at, action, terms }: Order) -> Result<(), Box<Report>> {
         let failed = |reason, message| Box::new(Report::new(State::Failed, reason, message));
         let is_same = match &action {
             Action::Refuse(reason, message) => return Err(failed(reason, message.clone())),
@@ -160,13 +160,18 @@ impl Worker {
         };
         // Orders of one revision lie microseconds apart, and none of them downgrades another.
         // With nothing left on the member there is nothing that an old order could downgrade.
-        if ordered_at / 1000 < self.ledger.ordered_at / 1000 && !is_same && self.ledger.content.is_some() {
+        let is_behind = ordered_at / 1000 < self.ledger.ordered_at / 1000 && self.ledger.content.is_some();
+        if is_behind && !is_same {
             let message = "the hub's order is older than the last one followed here, as after a restore from a backup: \
-                           change the Bundle to make a new revision";
-            return Err(Box::new(Report::new(State::Pending, "HubBehind", message)));
+                           change the Bundle, or run `hubctl approve restore`";
+            return Err(Box::new(Report::new(State::Pending, HUB_BEHIND, message)));
         }
+        let terms = if is_behind { self.ledger.terms.clone() } else { terms };
+        let is_retry = terms.attempt > self.ledger.terms.attempt;
+        let about_objects = |terms: &Terms| (terms.rollback, terms.hold_until);
+        let needs_plan = !is_same || is_retry || about_objects(&terms) != about_objects(&self.ledger.terms);
         let revision = match action {
-            Action::Deploy { revision, content } if !is_same => {
+            Action::Deploy { revision, content } if needs_plan => {
                 let mut plan = Plan::read(&content, &self.woken).map_err(|message| failed("NotUnderstood", message))?;
                 let account = self.member.rights.account(plan.content.service_account.as_ref());
                 account.map_err(|message| failed("AccountNotAllowed", message))?;
@@ -183,10 +188,17 @@ impl Worker {
                 self.ledger.revision
             }
         };
+        if is_retry {
+            self.ledger.edit().forgive();
+        }
+        if terms != self.ledger.terms {
+            self.ledger.edit().terms = terms;
+        }
+        self.is_replanned |= needs_plan;
         if !is_same {
             let record = self.ledger.edit();
             (record.overdue, record.kept) = Default::default();
-            (self.is_replanned, self.pruning_since) = (true, None);
+            self.pruning_since = None;
         }
         let stamp = (ordered_at.max(self.ledger.ordered_at), revision);
         if stamp != (self.ledger.ordered_at, self.ledger.revision) {

@@ -1,12 +1,14 @@
-//! `make demo`: a hub and three members on this machine, the guestbook delivered, and a hand edit repaired.
+//! `make demo`: a hub and three members on this machine, the guestbook delivered, a hand edit repaired, and a bad
+//! release stopped at the canary.
 
 use std::{
+    fs,
     io::{IsTerminal, stdin, stdout},
     path::Path,
     time::Instant,
 };
 
-use fairlead_e2e::{Agent, ControlPlane, Hub, Workspace, eventually, program, tool};
+use fairlead_e2e::{Agent, ControlPlane, Hub, Workspace, program, tool};
 use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
@@ -38,20 +40,25 @@ async fn main() {
         agents.push(agent);
     }
 
-    step("Delivering the guestbook to production");
+    step("Delivering the guestbook: to staging first, and then to production");
     let guestbook = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("examples").join("guestbook");
-    println!("$ hubctl apply examples/guestbook --to env=prod --wait");
-    print!("{}", workspace.hubctl(&["apply", &guestbook.to_string_lossy(), "--to", "env=prod", "--wait"]).await);
+    println!("$ hubctl apply examples/guestbook --to env --wait");
+    print!("{}", workspace.hubctl(&["apply", &guestbook.to_string_lossy(), "--to", "env", "--wait"]).await);
 
     step("Editing a Deployment by hand on prod-eu");
     edit_by_hand(&members[0]).await;
     workspace
         .until("guestbook", "prod-eu", "repaired", |status| status["repairs"] == 1 && status["state"] == "Ready")
         .await;
-    eventually("the Bundle is Ready", || async { workspace.hubctl(&["status"]).await.contains("2/2") }).await;
+
+    step("Releasing a frontend whose image does not exist");
+    release_a_typo(&workspace, &guestbook).await;
+    workspace.shows("bundles", "guestbook", "/status/ready", "3/3").await;
 
     step("How it stands");
-    for arguments in [&["status"][..], &["status", "guestbook"]] {
+    for arguments in
+        [&["status", "guestbook"][..], &["history", "guestbook"], &["why", "guestbook", "--cluster", "prod-us"]]
+    {
         println!("$ hubctl {}\n{}", arguments.join(" "), workspace.hubctl(arguments).await);
     }
     if stdin().is_terminal() && stdout().is_terminal() {
@@ -62,6 +69,18 @@ async fn main() {
 
 fn step(title: &str) {
     println!("\n== {title}");
+}
+
+async fn release_a_typo(workspace: &Workspace<'_>, guestbook: &Path) {
+    let copy = workspace.write("guestbook", &[]);
+    for entry in fs::read_dir(guestbook).expect("list the example").flatten() {
+        let text = fs::read_to_string(entry.path()).expect("read the example");
+        // With less patience than the example has, to keep this short.
+        let text = text.replace("podinfo:", "podinfo:missing-").replace("timeout: 2m", "timeout: 5s");
+        fs::write(copy.join(entry.file_name()), text).expect("write a copy");
+    }
+    println!("$ hubctl apply ./guestbook --wait");
+    print!("{}", workspace.try_hubctl(&["apply", "guestbook", "--wait"]).await.expect_err("the release fails"));
 }
 
 async fn edit_by_hand(member: &ControlPlane) {
@@ -88,7 +107,7 @@ fn invite(hub: &Hub, members: &[ControlPlane]) {
     println!("export PATH=\"{}:{}:$PATH\"", folder(program("hubctl")), folder(tool("kubectl")));
     println!("export KUBECONFIG={}\n", hub.plane.kubeconfig().display());
     println!("kubectl get fairlead");
-    println!("hubctl apply examples/guestbook --to env --wait    # to staging too");
+    println!("hubctl apply examples/guestbook --wait    # the good release again");
     println!("kubectl --kubeconfig {} -n guestbook delete service redis", members[0].kubeconfig().display());
     println!("hubctl status guestbook");
     println!("hubctl delete guestbook --wait\n");

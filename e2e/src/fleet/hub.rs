@@ -13,6 +13,7 @@ pub struct Hub {
     pub process: Process,
     pub plane: Arc<ControlPlane>,
     pub listen: Port,
+    pub webhooks: Port,
     admin: Port,
 }
 
@@ -40,7 +41,7 @@ impl Hub {
     }
 
     async fn spawn(plane: Arc<ControlPlane>, flags: &[&str]) -> Self {
-        let (listen, admin) = (Port::reserve(), Port::reserve());
+        let (listen, admin, webhooks) = (Port::reserve(), Port::reserve(), Port::reserve());
         let mut hub = command(program("fairlead-hub"));
         hub.env("KUBECONFIG", plane.kubeconfig_for(USER)).args(flags);
         hub.args([
@@ -48,10 +49,12 @@ impl Hub {
             &listen.to_string(),
             "--advertise",
             &listen.to_string(),
+            "--webhook-listen",
+            &webhooks.to_string(),
             "--admin-listen",
             &admin.to_string(),
         ]);
-        let hub = Self { process: Process::spawn(hub).show_log_on_panic(), plane, listen, admin };
+        let hub = Self { process: Process::spawn(hub).show_log_on_panic(), plane, listen, webhooks, admin };
         hub.ready().await;
         hub
     }
@@ -76,6 +79,13 @@ impl Hub {
 
     pub async fn metric(&self, series: &str) -> u64 {
         super::metric(&self.admin, &format!("fairlead_hub_{series}")).await
+    }
+
+    /// This hub's audit lines for one workspace.
+    pub fn audit(&self, workspace: &str) -> Vec<serde_json::Value> {
+        let log = self.process.log();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        lines.filter(|line| line["target"] == "audit" && line["workspace"] == workspace).collect()
     }
 
     /// The writes of all hubs to one workspace, as `verb resource`.

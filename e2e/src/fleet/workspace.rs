@@ -96,11 +96,38 @@ impl<'a> Workspace<'a> {
         self.hub.plane.get(&self.path(plural, name)).await
     }
 
-    /// Creates a Bundle with this spec, or replaces its spec, as `kubectl apply` would.
+    /// Creates one of Fairlead's objects with this spec, or replaces its spec, as `kubectl apply` would.
+    pub async fn store(&self, kind: &str, name: &str, spec: Value) {
+        let object =
+            json!({"apiVersion": "fairlead.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        self.hub.plane.server_side_apply(&self.path(&format!("{}s", kind.to_lowercase()), name), "admin", object).await;
+    }
+
     pub async fn put(&self, bundle: &str, spec: Value) {
-        let object = json!({"apiVersion": "fairlead.dev/v1alpha1", "kind": "Bundle", "metadata": {"name": bundle}, "spec": spec});
-        let path = self.path("bundles", "");
-        self.hub.plane.server_side_apply(&format!("{path}/{bundle}"), "admin", object).await;
+        self.store("Bundle", bundle, spec).await;
+    }
+
+    pub async fn hub_secret(&self, name: &str, data: Value) {
+        let metadata = json!({"name": name, "namespace": self.name});
+        self.hub
+            .plane
+            .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}).to_string())
+            .await;
+    }
+
+    /// Waits until a field of one of Fairlead's objects has this value, with a status for its latest spec.
+    pub async fn shows(&self, plural: &str, name: &str, pointer: &str, value: impl Into<Value>) {
+        let value = value.into();
+        eventually(&format!("{pointer} of {name} is {value}"), || async {
+            let object = self.get(plural, name).await.ok_or("no such object")?;
+            let is_observed = object["status"]["observedGeneration"] == object["metadata"]["generation"];
+            if is_observed && *object.pointer(pointer).unwrap_or(&Value::Null) == value {
+                Ok(())
+            } else {
+                Err(format!("{:#}", object["status"]))
+            }
+        })
+        .await;
     }
 
     pub async fn work(&self, bundle: &str, cluster: &str) -> Option<Value> {

@@ -110,8 +110,11 @@ async fn a_key_that_cannot_be_honoured_is_named() {
     let role = documents(&[object("rbac.authorization.k8s.io/v1", "ClusterRole", "a")]);
     let errors = [
         ("helm:\n  valeus: {}", "fleet.yaml:2: helm.valeus: unknown field"),
-        ("dependsOn: [{name: a}]", "fleet.yaml: dependsOn: Fairlead cannot honour"),
-        ("targetCustomizations: [{clusterGroup: a}]", "targetCustomizations[0].clusterGroup: Fairlead cannot honour"),
+        ("dependsOn: [{name: a, acceptedStates: [Fine]}]", "fleet.yaml: dependsOn: \"Fine\" is not"),
+        (
+            "targetCustomizations: [{serviceAccount: a}]",
+            "targetCustomizations[0].serviceAccount: Fairlead cannot honour",
+        ),
         (
             "targetCustomizations: [{clusterSelector: {}, yaml: {overlays: [none]}}]",
             "there is no overlay overlays/none",

@@ -157,3 +157,21 @@ async fn a_failed_post_install_hook_is_followed_by_an_upgrade_and_a_failed_delet
     scene.becomes("configmaps/main", "/data/key", "true again").await;
     scene.remove("app").await;
 }
+
+#[tokio::test]
+async fn a_retry_runs_a_failed_hook_again_and_a_rollback_runs_none() {
+    let scene = Scene::new("hooks-again").await;
+    release(&scene, &[hook(job("migrate", "v1"), "pre-install, pre-upgrade", 0, "")], "1").await;
+    scene.app_reaches("Ready").await;
+    release(&scene, &[hook(job("migrate", "crash"), "post-upgrade", 0, "")], "2").await;
+    scene.app_reaches("Failed/HookFailed").await;
+    for (command, state, expected) in
+        [("retry", "Failed/HookFailed", &["-migrate", "+migrate"][..]), ("rollback", "Ready", &["+main"])]
+    {
+        let since = scene.settled().await;
+        scene.hubctl(&[command, "app"]).await;
+        scene.app_reaches(state).await;
+        scene.settled().await;
+        assert_eq!(deeds(&scene, since), expected);
+    }
+}

@@ -38,6 +38,8 @@ async fn templates_and_overrides_follow_the_cluster_and_a_failed_render_changes_
             json!({"resources": [config_map("a", "1")], "overrides": [{"clusterSelector": small, "skip": true}]}),
         )
         .await;
+    scene.says("hubctl approve removal app").await;
+    scene.hubctl(&["approve", "removal", "app"]).await;
     eventually("it is no target", || async { scene.work("app", EDGE).await.is_none() }).await;
 }
 

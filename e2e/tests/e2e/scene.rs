@@ -304,13 +304,6 @@ impl Scene<'_> {
         assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
         String::from_utf8_lossy(&ended.stdout).into()
     }
-
-    /// Stores a Secret in the workspace.
-    pub async fn hub_secret(&self, name: &str, data: Value) {
-        let secret =
-            with(with(object("v1", "Secret", name), "/stringData", data), "/metadata/namespace", self.name.clone());
-        self.hub.plane.apply(&secret.to_string()).await;
-    }
 }
 
 /// A spec with one component, `shop`, of this chart.

@@ -90,7 +90,14 @@ async fn a_hub_restored_from_an_old_backup_downgrades_and_prunes_nothing() {
     scene.edit("configmaps/c", json!({"data": {"key": "edited"}})).await;
     scene.becomes("configmaps/c", "/data/key", "1").await;
 
-    // A new revision is the way forward, and a Bundle that ships an orphan's objects takes them on.
+    assert_has(
+        scene.hubctl(&["approve", "restore", "app"]).await,
+        "has revision 2, and would get the hub's revision 1",
+    );
+    scene.app_reaches("Ready").await;
+    scene.becomes("configmaps/a", "/data/key", "old").await;
+
+    // A Bundle that ships an orphan's objects takes them on.
     scene.ship(json!([config_map("a", "newer"), config_map("c", "2")]), "Ready").await;
     scene.without_agent(async {}).await;
     scene.stays("configmaps/c", "/data/key", "2").await;

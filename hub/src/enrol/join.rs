@@ -16,7 +16,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::ResourceExt;
 use tokio::sync::Mutex;
 
-use crate::app::Hub;
+use crate::{app::Hub, audit::audit};
 
 const CONFLICT_TRIES: usize = 8;
 
@@ -131,7 +131,7 @@ async fn store(
     cluster.spec.public_key = Some(ByteString(key.into()));
     let id = cluster.spec.id.get_or_insert_with(trust::unique).clone();
     hub.learn(if is_new { hub.kube.create(&cluster).await? } else { hub.kube.replace(&cluster).await? });
-    tracing::info!(workspace = %token.workspace, cluster = %name, "joined");
+    audit!("join", token.workspace, cluster = %name, "joined");
     Ok(id)
 }
 

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use fairlead_proto::{
     CHUNK_BYTES, Chunk, Deploy, Forget, Greeting, Order, Remove, Transfer, Welcome, hub_message::Body, order::Action,
 };
-use fairlead_shared::{api::WorkSpec, content::Digest, name::BundleName, retry::Retry};
+use fairlead_shared::{api::WorkSpec, content::Digest, json, name::BundleName, retry::Retry};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Outbox, session::Session};
@@ -82,7 +82,10 @@ impl Sender<'_> {
         let WorkSpec { revision, content, removal, .. } = work.spec;
         let ordered_at = work.spec.ordered_at.0.as_microsecond();
         let is_told = self.told.insert(bundle.clone(), (ordered_at, content)) == Some((ordered_at, content));
-        let order = |action| Body::Order(Order { bundle: bundle.to_string(), ordered_at, action: Some(action) });
+        let terms = Bytes::from(json::bytes(&work.spec.terms));
+        let order = |action| {
+            Body::Order(Order { bundle: bundle.to_string(), ordered_at, action: Some(action), terms: terms.clone() })
+        };
         let deploy = |transfer| order(Action::Deploy(Deploy { revision, content: content.into(), transfer }));
 
         if removal.is_some() {

@@ -3,29 +3,30 @@
 //! Content is stored first and the history last, so the history never names what is not there. A spec that has been
 //! rendered before is known by the digest of its snapshot, across restarts too, and is not rendered again.
 
-mod history;
 mod pool;
 mod renders;
 mod snapshot;
 
 use std::sync::Arc;
 
-use fairlead_render::{Facts, Fault, Recipe};
+use fairlead_render::{Fault, Recipe};
 use fairlead_shared::{
-    api::{Bundle, BundleSpec, Work},
+    api::{Bundle, COMMIT_ANNOTATION, State, Work},
     content::{Blob, FormatError, StoreError},
+    facts::Facts,
+    history::{History, Outcome, Revision},
     kube::ApiError,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 
 use self::snapshot::{Snapshot, present};
 pub use self::{
-    history::{History, Revision},
     pool::Pool,
-    renders::{Delivery, Renders},
+    renders::{Delivery, Holdup, Renders},
 };
-use crate::{app::Hub, index::BundleKey};
+use crate::{app::Hub, audit::audit, index::BundleKey};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RevisionError {
@@ -34,7 +35,7 @@ pub enum RevisionError {
     /// A chart or values that could not be had.
     #[error("{0}")]
     Fetch(#[from] Fault),
-    #[error("spec.source: {0}. `hubctl apply` stores the files again")]
+    #[error("spec.source: {0}. `hubctl apply` or `hubctl sync` stores the files again")]
     Source(StoreError),
     #[error("stored content cannot be used: {0}")]
     Format(#[from] FormatError),
@@ -54,7 +55,7 @@ impl RevisionError {
 }
 
 pub async fn load(hub: &Hub, key: &BundleKey) -> Result<History, RevisionError> {
-    let name = History::name(key);
+    let name = History::name(&key.name);
     let map: Option<ConfigMap> = hub.kube.get(&key.workspace, &name).await?;
     map.map_or(Ok(History::default()), |map| History::read(&map).map_err(|error| RevisionError::History(name, error)))
 }
@@ -62,8 +63,8 @@ pub async fn load(hub: &Hub, key: &BundleKey) -> Result<History, RevisionError> 
 /// Makes the Bundle's spec the latest revision in `history`, unless it is already, and returns the stored history.
 pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &History) -> Result<History, RevisionError> {
     let (workspace, latest) = (&key.workspace, history.latest());
-    let spec = BundleSpec { targets: Vec::new(), ..bundle.spec.clone() };
-    fairlead_render::check(&spec)?;
+    fairlead_render::check(&bundle.spec)?;
+    let spec = bundle.spec.substance();
     let snapshot = Snapshot::take(hub, workspace, spec, latest.map(|latest| latest.snapshot)).await?;
     let encoded = snapshot.encode();
     let unchanged = latest.filter(|latest| latest.snapshot == encoded.digest());
@@ -76,7 +77,10 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
     };
 
     let mut revised = history.clone();
-    revised.targets = bundle.spec.targets.clone();
+    revised.reach = bundle.spec.reach();
+    if history.reach.rollout.is_none() && (unchanged.is_none() || revised.reach.rollout.is_some()) {
+        vouch(hub, key, &mut revised);
+    }
     if !is_stored {
         let rendered = render_for_all(hub, key, &snapshot).await?;
         // What is being stored again after a loss must not lean on anything else that may be lost.
@@ -100,18 +104,31 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
             let in_use = works.iter().map(|work| work.spec.revision).chain(held).collect();
             let (source, charts) =
                 (snapshot.spec.source.map(|source| source.digest), snapshot.charts.into_values().collect());
-            revised.push(Revision { number, created, snapshot: digest, source, charts, content }, &in_use);
-            tracing::info!(bundle = %key, revision = number, "new revision");
+            let commit = bundle.annotations().get(COMMIT_ANNOTATION).cloned();
+            revised
+                .push(Revision { commit, source, charts, content, ..Revision::new(number, created, digest) }, &in_use);
         }
     }
     if revised != *history {
-        let map = revised.to_config_map(key);
+        let map = revised.to_config_map(workspace, &key.name);
         match latest {
             Some(_) => hub.kube.put(&map).await?,
             None => hub.kube.create(&map).await?,
         };
     }
+    if let Some(new) = revised.latest().filter(|new| history.get(new.number).is_none()) {
+        audit!("revision", workspace, bundle = %key.name, revision = new.number, commit = new.commit, "new revision");
+    }
     Ok(revised)
+}
+
+/// Without a rollout nothing depends on a revision being good until the next comes. To judge it only then saves a write.
+fn vouch(hub: &Hub, key: &BundleKey, history: &mut History) {
+    let Some(revision) = history.current_mut().filter(|revision| revision.outcome.is_none()) else { return };
+    let works = works_of(hub, key);
+    let its_own = works.iter().filter(|work| work.spec.revision == revision.number && work.spec.removal.is_none());
+    let worst = its_own.filter_map(|work| Some(work.answer()?.state)).min();
+    revision.outcome = (worst >= Some(State::Drifted)).then_some(Outcome::Good);
 }
 
 /// `None` for a revision that has to be rendered for each cluster.

@@ -1,4 +1,4 @@
-//! Where renders run. Each may be a program of its own, so there are only about as many at once as there are cores.
+//! Where renders and fetches run. Each may be a program of its own, so there are only a few at once.
 
 use std::sync::Arc;
 
@@ -10,11 +10,15 @@ impl Default for Pool {
     fn default() -> Self {
         // Some of a render's time goes to waiting for a repository or an agent.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self(Arc::new(Semaphore::new(cores + 2)))
+        Self::new(cores + 2)
     }
 }
 
 impl Pool {
+    pub fn new(size: usize) -> Self {
+        Self(Arc::new(Semaphore::new(size)))
+    }
+
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let permit = self.0.clone().acquire_owned().await;
         let (sender, receiver) = tokio::sync::oneshot::channel();
@@ -23,6 +27,6 @@ impl Pool {
             let _permit = permit;
             let _ = sender.send(work());
         });
-        receiver.await.expect("a render does not panic")
+        receiver.await.expect("a job does not panic")
     }
 }

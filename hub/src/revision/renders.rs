@@ -9,18 +9,20 @@ use std::{
     time::Duration,
 };
 
-use fairlead_render::{Facts, Inputs, Member, Needs, Recipe};
+use fairlead_render::{Inputs, Member, Needs, Recipe};
 use fairlead_shared::{
-    api::{BundleSpec, Cluster, State, Work},
+    api::{BundleSpec, Cluster, RENDER_FAILED, State, Work},
     content::{Digest, Platform},
+    facts::Facts,
+    history::Revision,
     retry::Retry,
     text::cut,
 };
-use kube::ResourceExt;
+
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
 
-use super::{Revision, RevisionError, Snapshot};
+use super::{RevisionError, Snapshot};
 use crate::{
     app::Hub,
     gateway::Reader,
@@ -65,7 +67,7 @@ fn waiting(reason: &'static str, message: &str) -> Holdup {
 }
 
 fn failed(error: impl ToString, retry: Option<Instant>) -> Holdup {
-    Holdup { state: State::Failed, reason: "RenderFailed", message: cut(error.to_string(), MESSAGE_BYTES), retry }
+    Holdup { state: State::Failed, reason: RENDER_FAILED, message: cut(error.to_string(), MESSAGE_BYTES), retry }
 }
 
 impl Renders {
@@ -91,10 +93,10 @@ impl Renders {
         &self,
         hub: &Hub,
         key: &ClusterKey,
-        cluster: &Cluster,
+        (cluster, facts): (&Cluster, &Facts),
         work: Option<&Work>,
     ) -> Result<Delivery, Holdup> {
-        let recipe = Recipe::new(&self.spec, &facts(key, cluster)).map_err(|fault| failed(fault, None))?;
+        let recipe = Recipe::new(&self.spec, facts).map_err(|fault| failed(fault, None))?;
         let Needs { platform: needs_platform, member: reads_member, own_render: is_unique } =
             self.inputs.needs(&recipe);
         let platform = match needs_platform {
@@ -186,32 +188,21 @@ impl Renders {
     }
 }
 
-fn facts(key: &ClusterKey, cluster: &Cluster) -> Facts {
-    let mut annotations = cluster.annotations().clone();
-    // kubectl's copy of the whole Cluster would make every change to it a change to every render.
-    annotations.retain(|key, _| !key.starts_with("kubectl."));
-    Facts {
-        name: key.name.to_string(),
-        namespace: key.workspace.to_string(),
-        labels: cluster.labels().clone(),
-        annotations,
-        values: cluster.spec.values.clone(),
+impl Holdup {
+    pub fn unreadable(error: impl ToString) -> Self {
+        failed(error, Some(Instant::now() + Duration::from_secs(5)))
     }
-}
-
-fn unreadable(error: impl ToString) -> Holdup {
-    failed(error, Some(Instant::now() + Duration::from_secs(5)))
 }
 
 /// A failed read is no proof of loss, and a second render could have other random values.
 async fn is_stored(hub: &Hub, key: &ClusterKey, content: Digest) -> Result<bool, Holdup> {
     let found = hub.contents.store(&key.workspace).get(content).await;
-    Ok(super::snapshot::present(found.map_err(Into::into)).map_err(unreadable)?.is_some())
+    Ok(super::snapshot::present(found.map_err(Into::into)).map_err(Holdup::unreadable)?.is_some())
 }
 
 async fn platform(hub: &Hub, key: &ClusterKey, cluster: &Cluster) -> Result<Platform, Holdup> {
     let unknown = || waiting("WaitingForAgent", "its agent has not said what the member serves yet");
     let digest = cluster.status.as_ref().and_then(|status| status.platform).ok_or_else(unknown)?;
-    let stored = hub.contents.get(&key.workspace, digest).await.map_err(unreadable)?;
+    let stored = hub.contents.get(&key.workspace, digest).await.map_err(Holdup::unreadable)?;
     Platform::decode(&stored.blob).map_err(|error| failed(error, None))
 }

@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_render::{Chart, Credentials, Fault, Inputs, Supplied, Wants};
+use fairlead_render::{Chart, Fault, Inputs, Keyring, Supplied, Wants};
 use fairlead_shared::{
     api::{BundleSpec, Helm},
     content::{Blob, Digest, Source, read_versioned},
     json,
     name::Workspace,
 };
-use k8s_openapi::api::core::v1::Secret;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ const FORMAT: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct Snapshot {
     format: u32,
-    /// With no targets.
+    /// Its substance alone.
     pub spec: BundleSpec,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub charts: BTreeMap<String, Digest>,
@@ -62,9 +62,9 @@ impl Snapshot {
                     digest
                 }
                 _ => {
-                    let (credentials, source) = (credentials(hub, workspace, &field, &helm).await?, source.clone());
-                    let chart =
-                        hub.pool.run(move || fairlead_render::fetch(&field, &helm, &source, &credentials)).await?;
+                    let (keyring, source) =
+                        (keyring(hub, workspace, &snapshot.spec, (&field, &helm)).await?, source.clone());
+                    let chart = hub.pool.run(move || fairlead_render::fetch(&field, &helm, &source, &keyring)).await?;
                     hub.contents.put(workspace, chart.files.encode(), known).await?
                 }
             };
@@ -106,15 +106,21 @@ pub fn present<T>(loaded: Result<T, RevisionError>) -> Result<Option<T>, Revisio
     }
 }
 
-async fn credentials(hub: &Hub, workspace: &Workspace, field: &str, helm: &Helm) -> Result<Credentials, RevisionError> {
-    let Some(reference) = &helm.secret_ref else { return Ok(Credentials::default()) };
-    let secret: Option<Secret> = hub.kube.get(workspace, &reference.name).await?;
-    let missing = || Fault::at(format!("{field}.secretRef"), format!("there is no Secret {}", reference.name));
-    let mut data = secret.ok_or_else(missing)?.data.unwrap_or_default();
-    let mut take = |key: &str| data.remove(key).map(|bytes| bytes.0);
-    // A value that was made with `echo` ends in a line end.
-    let [username, password] = ["username", "password"]
-        .map(|key| take(key).map(|it| String::from_utf8_lossy(&it).trim_end_matches(['\r', '\n']).to_owned()));
-    let login = password.map(|password| (username.unwrap_or_default(), password));
-    Ok(Credentials { login, ca: take("ca.crt"), docker_config: take(".dockerconfigjson") })
+async fn keyring(
+    hub: &Hub,
+    workspace: &Workspace,
+    spec: &BundleSpec,
+    (field, helm): (&str, &Helm),
+) -> Result<Keyring, Fault> {
+    if helm.secret_ref.is_some() {
+        let own = hub.credentials(workspace, helm.secret_ref.as_ref()).await;
+        return Ok(Keyring(vec![(None, own.map_err(|cause| Fault::at(format!("{field}.secretRef"), cause))?)]));
+    }
+    let mut keyring = Keyring::default();
+    for (index, entry) in spec.helm_credentials.iter().enumerate() {
+        let credentials = hub.credentials(workspace, Some(&entry.secret_ref)).await;
+        let credentials = credentials.map_err(|cause| Fault::at(format!("spec.helmCredentials[{index}]"), cause))?;
+        keyring.0.push((Some(entry.prefix.clone()), credentials));
+    }
+    Ok(keyring)
 }

@@ -1,65 +1,57 @@
-//! What one Work should say: a pure function of a Bundle's latest revision, the Cluster and the Work as it stands.
+//! What one Work should say: pure functions of a revision and the Work as it stands.
 
 use fairlead_shared::{
-    api::{BundleSpec, Labels, Removal, Target, WorkSpec},
+    api::{Removal, Terms, WorkSpec},
+    history::{History, Revision},
     name::{BundleName, ClusterName},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use crate::revision::{Delivery, Revision};
+use crate::revision::Delivery;
 
-/// What a Bundle is to be, and where.
-pub struct Aim<'a> {
-    pub bundle: &'a BundleName,
-    pub targets: &'a [Target],
-    pub revision: &'a Revision,
-    /// The revision's spec, if it may have overrides.
-    pub spec: Option<&'a BundleSpec>,
-}
-
-impl Aim<'_> {
-    pub fn wants(&self, cluster: &ClusterName, labels: &Labels) -> bool {
-        self.targets.iter().any(|target| target.matches(cluster, labels))
-            && !self.spec.is_some_and(|spec| fairlead_render::is_skipped(spec, cluster, labels))
+/// The order that gives a cluster a revision. It equals `work` if that does so already.
+pub fn deployment(
+    (bundle, cluster): (&BundleName, &ClusterName),
+    (history, revision): (&History, &Revision),
+    Delivery { content, inputs }: Delivery,
+    work: Option<&WorkSpec>,
+) -> WorkSpec {
+    let deployed = work.filter(|work| work.removal.is_none());
+    let same = deployed.filter(|work| work.revision == revision.number);
+    if let Some(work) = same.filter(|work| (work.content, work.inputs) == (content, inputs)) {
+        return work.clone();
     }
-
-    /// The order to store for a Cluster that exists, or `None` if `work` is right as it is. `delivery` is `None` for a
-    /// cluster that is not wanted.
-    pub fn order(
-        &self,
-        cluster: &ClusterName,
-        delivery: Option<Delivery>,
-        work: Option<&WorkSpec>,
-        now: Timestamp,
-    ) -> Option<WorkSpec> {
-        let Revision { number, created, .. } = *self.revision;
-        let Some(Delivery { content, inputs }) = delivery else {
-            // An agent may be holding an older order, from a hub that was restored. A new revision is the way forward.
-            let work = work.filter(|work| work.removal.is_none() || work.ordered_at.0 < created)?;
-            return Some(removal(work, work.removal.unwrap_or(Removal::NoLongerTargeted), now.max(created)));
-        };
-        if work.is_some_and(|work| {
-            (work.removal, work.revision, work.content, work.inputs) == (None, number, content, inputs)
-        }) {
-            return None;
-        }
-        Some(WorkSpec {
-            bundle: self.bundle.clone(),
-            cluster: cluster.clone(),
-            // The revision's time and not the present, so that a hub restored from a backup gives old orders away.
-            ordered_at: after(work, created),
-            revision: number,
-            content,
-            inputs,
-            previous: work.and_then(|work| if work.content == content { work.previous } else { Some(work.content) }),
-            removal: None,
-        })
+    // The decision's time and not the present, so that a hub restored from a backup gives old orders away.
+    let decided = history.rollback.as_ref().map_or(revision.created, |rollback| rollback.at);
+    let rollback = same.map_or(deployed.is_some_and(|it| it.revision > revision.number), |it| it.terms.rollback);
+    WorkSpec {
+        bundle: bundle.clone(),
+        cluster: cluster.clone(),
+        ordered_at: after(work, decided),
+        revision: revision.number,
+        content,
+        inputs,
+        previous: work.and_then(|work| if work.content == content { work.previous } else { Some(work.content) }),
+        removal: None,
+        terms: Terms { rollback, ..work.map(lasting).unwrap_or_default() },
+        groups: Vec::new(),
+        depends_on: work.map(|work| work.depends_on.clone()).unwrap_or_default(),
     }
 }
 
 pub fn removal(work: &WorkSpec, why: Removal, now: Timestamp) -> WorkSpec {
-    WorkSpec { ordered_at: after(Some(work), now), removal: Some(why), ..work.clone() }
+    WorkSpec { ordered_at: after(Some(work), now), removal: Some(why), terms: lasting(work), ..work.clone() }
+}
+
+/// `order` as it has to be stored over `work`, if it has to be.
+pub fn stamped(order: WorkSpec, work: Option<&WorkSpec>) -> Option<WorkSpec> {
+    (Some(&order) != work).then(|| WorkSpec { ordered_at: after(work, order.ordered_at.0), ..order })
+}
+
+/// The terms that outlast the order which they came with.
+fn lasting(work: &WorkSpec) -> Terms {
+    Terms { attempt: work.terms.attempt, hold_until: work.terms.hold_until, ..Terms::default() }
 }
 
 /// `time`, or just after the Work's last order if that is later: a Work's orders never go back, though clocks may.
@@ -71,62 +63,43 @@ fn after(work: Option<&WorkSpec>, time: Timestamp) -> MicroTime {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fairlead_shared::{api::Selector, content::Digest};
+    use fairlead_shared::content::Digest;
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
-    fn env(value: u8) -> Labels {
-        [("env".into(), value.to_string())].into()
-    }
-
-    fn revision(number: u32, content: u8, second: i64) -> Revision {
-        let content = Digest::of(&[content]);
-        Revision {
-            number,
-            created: Timestamp::from_second(second).unwrap(),
-            snapshot: content,
-            source: None,
-            charts: Vec::new(),
-            content: Some(content),
-        }
-    }
-
-    fn order(wanted: &[u8], revision: &Revision, label: u8, work: Option<&WorkSpec>, second: i64) -> Option<WorkSpec> {
-        let selector = |value: &u8| Some(Selector { match_labels: env(*value), ..Default::default() });
-        let targets: Vec<_> =
-            wanted.iter().map(|value| Target { cluster_name: None, cluster_selector: selector(value) }).collect();
-        let aim = Aim { bundle: &"shop".parse().unwrap(), targets: &targets, revision, spec: None };
-        let cluster = "edge".parse().unwrap();
-        let delivery =
-            aim.wants(&cluster, &env(label)).then_some(Delivery { content: revision.snapshot, inputs: None });
-        aim.order(&cluster, delivery, work, Timestamp::from_second(second).unwrap())
+    fn order(number: u32, second: i64, work: Option<&WorkSpec>) -> Option<WorkSpec> {
+        let content = Digest::of(&number.to_le_bytes());
+        let revision = Revision::new(number, Timestamp::from_second(second).unwrap(), content);
+        let names = (&"shop".parse().unwrap(), &"edge".parse().unwrap());
+        stamped(deployment(names, (&History::default(), &revision), Delivery { content, inputs: None }, work), work)
     }
 
     #[test]
     fn a_work_that_is_written_again_carries_its_revisions_time() {
-        let work = order(&[0], &revision(1, 1, 100), 0, None, 999).unwrap();
-        assert_eq!(work.ordered_at.0.as_second(), 100);
+        assert_eq!(order(1, 100, None).unwrap().ordered_at.0.as_second(), 100);
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn whatever_happens_one_order_makes_the_work_right_and_orders_never_go_back(
-            steps in vec((vec(0u8..3, 0..3), 0u8..3, prop::option::of(0u8..3), 0i64..100), 1..30),
+        fn one_order_makes_the_work_right_orders_never_go_back_and_no_approval_outlasts_its_order(
+            steps in vec((1u32..4, any::<bool>(), 0i64..100), 1..30),
         ) {
-            let (mut latest, mut work) = (revision(1, 0, 50), None::<WorkSpec>);
-            for (wanted, label, new_content, clock) in steps {
-                if let Some(content) = new_content {
-                    latest = revision(latest.number + 1, content, clock);
-                }
-                if let Some(next) = order(&wanted, &latest, label, work.as_ref(), clock) {
+            let mut work = None::<WorkSpec>;
+            for (number, withdraws, clock) in steps {
+                let had = work.as_ref().filter(|work| work.removal.is_none()).map(|work| work.revision);
+                if let Some(next) = order(number, clock, work.as_ref()) {
                     prop_assert!(work.as_ref().is_none_or(|work| work.ordered_at < next.ordered_at));
-                    prop_assert!(work.is_some() || next.removal.is_none());
-                    work = Some(next);
+                    prop_assert_eq!((next.revision, next.removal, next.terms.prune_now), (number, None, false));
+                    prop_assert_eq!(next.terms.rollback, had > Some(number));
+                    work = Some(WorkSpec { terms: Terms { prune_now: true, ..next.terms.clone() }, ..next });
                 }
-                prop_assert_eq!(order(&wanted, &latest, label, work.as_ref(), clock), None);
-                let deployed = work.as_ref().filter(|work| work.removal.is_none()).map(|work| (work.revision, work.content));
-                prop_assert_eq!(deployed, wanted.contains(&label).then_some((latest.number, latest.snapshot)));
+                prop_assert_eq!(order(number, clock, work.as_ref()), None);
+                if let Some(work) = work.as_mut().filter(|_| withdraws) {
+                    let next = removal(work, Removal::NoLongerTargeted, Timestamp::from_second(clock).unwrap());
+                    prop_assert!(work.ordered_at < next.ordered_at && !next.terms.prune_now);
+                    *work = next;
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! When to make a revision of a Bundle, and what came of the last attempt.
 
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -11,25 +12,25 @@ use std::{
 use fairlead_render::{ValuesRef, Wants};
 use fairlead_shared::{
     api::{Bundle, BundleSpec},
+    history::{History, Revision},
     kube::watch::Event,
     retry::Retry,
 };
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::decide::Aim;
 use crate::{
     app::Hub,
     index::BundleKey,
-    revision::{self, History, Renders, RevisionError},
+    revision::{self, Renders, RevisionError},
 };
 
 const RECHECK_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Revising {
-    history: Option<History>,
-    /// For the revision with this number, if that differs between clusters.
-    renders: Option<(u32, Renders)>,
+    history: Option<Arc<History>>,
+    /// By revision, for those that differ between clusters and that a cluster may get.
+    renders: tokio::sync::Mutex<HashMap<u32, Arc<Renders>>>,
     /// Set by `watches` when values on the hub change.
     has_new_values: Arc<AtomicBool>,
     /// For the generation beside them.
@@ -49,7 +50,7 @@ impl Default for Revising {
     fn default() -> Self {
         Self {
             history: None,
-            renders: None,
+            renders: Default::default(),
             has_new_values: Arc::default(),
             watches: Default::default(),
             revised: None,
@@ -78,6 +79,12 @@ impl Revising {
         }
 
         let revised = self.revise(hub, key, bundle).await;
+        let mut fleet = hub.index.fleet();
+        fleet.clusters_beside(key).into_iter().for_each(|cluster| fleet.touch(key.clone(), cluster));
+        self.conclude(key, generation, revised)
+    }
+
+    fn conclude(&mut self, key: &BundleKey, generation: Option<i64>, revised: Result<(), RevisionError>) -> bool {
         let is_final = revised.as_ref().err().is_none_or(RevisionError::is_final);
         self.revised = generation.filter(|_| is_final);
         let failure = revised.err().map(|error| error.to_string());
@@ -89,40 +96,65 @@ impl Revising {
         if is_final {
             self.retry.reset();
         }
-        let mut fleet = hub.index.fleet();
-        fleet.clusters_beside(key).into_iter().for_each(|cluster| fleet.touch(key.clone(), cluster));
         is_final
     }
 
     async fn revise(&mut self, hub: &Hub, key: &BundleKey, bundle: &Bundle) -> Result<(), RevisionError> {
         // After a failed attempt the stored history may be ahead of ours.
         if self.history.is_none() || self.revised.is_none() {
-            self.history = Some(revision::load(hub, key).await?);
+            self.history = Some(revision::load(hub, key).await?.into());
         }
-        let history = self.history.get_or_insert_default();
-        let revised = revision::revise(hub, key, bundle, history).await.map(|revised| *history = revised);
-        // Whether or not that worked, the last good revision has clusters to serve.
-        let varying = history.latest().filter(|latest| latest.content.is_none());
-        self.renders.take_if(|(number, _)| varying.is_none_or(|latest| latest.number != *number));
-        if let Some(latest) = varying.filter(|_| self.renders.is_none()) {
-            self.renders = Some((latest.number, Renders::load(hub, key, latest).await?));
-        }
-        revised
+        let history = self.history.clone().unwrap_or_default();
+        revision::revise(hub, key, bundle, &history).await.map(|revised| self.set_history(revised))
     }
 
-    pub fn latest(&self) -> Option<u32> {
-        Some(self.history.as_ref()?.latest()?.number)
+    pub fn history(&self) -> Option<&Arc<History>> {
+        self.history.as_ref()
     }
 
-    /// What the clusters are to get, once that is known.
-    pub fn aim<'a>(&'a self, key: &'a BundleKey) -> Option<(Aim<'a>, Option<&'a Renders>)> {
-        let history = self.history.as_ref()?;
-        let renders = self.renders.as_ref().map(|(_, renders)| renders);
-        let revision = history.latest().filter(|latest| latest.content.is_some() || renders.is_some())?;
-        Some((
-            Aim { bundle: &key.name, targets: &history.targets, revision, spec: renders.map(|it| &it.spec) },
-            renders,
-        ))
+    /// Takes in a history that has been stored. After a retry, no failed render waits out its time.
+    pub fn set_history(&mut self, history: History) {
+        let is_retry = self.history.as_ref().is_some_and(|earlier| earlier.attempt != history.attempt);
+        let in_use = [history.current(), history.fallback()].map(|revision| revision.map(|it| it.number));
+        self.renders.get_mut().retain(|number, _| !is_retry && in_use.contains(&Some(*number)));
+        self.history = Some(history.into());
+    }
+
+    /// The current revision's renders, if it differs between clusters. `None` if there is nothing to give any cluster.
+    /// Whether or not the present spec renders, the last good revision has clusters to serve.
+    pub async fn prepare(&mut self, hub: &Hub, key: &BundleKey) -> Option<Option<Arc<Renders>>> {
+        let history = self.history.clone()?;
+        let current = history.current()?;
+        if current.content.is_some() {
+            return Some(None);
+        }
+        match self.renders(hub, key, current).await {
+            Ok(renders) => {
+                renders.forget_unused(hub, key);
+                Some(Some(renders))
+            }
+            Err(error) => {
+                // The next attempt visits every cluster again.
+                if self.not_before.is_none() {
+                    self.conclude(key, self.watches.0, Err(error));
+                }
+                None
+            }
+        }
+    }
+
+    pub async fn renders(
+        &self,
+        hub: &Hub,
+        key: &BundleKey,
+        revision: &Revision,
+    ) -> Result<Arc<Renders>, RevisionError> {
+        let mut loaded = self.renders.lock().await;
+        if let Some(renders) = loaded.get(&revision.number) {
+            return Ok(renders.clone());
+        }
+        let renders = Renders::load(hub, key, revision).await?;
+        Ok(loaded.entry(revision.number).or_insert(renders.into()).clone())
     }
 
     pub fn doubt_content(&mut self) {

@@ -5,6 +5,7 @@
 
 use fairlead_shared::{
     api::{Bundle, Removal, Work},
+    history::History,
     kube::{ApiError, Path, Typed},
 };
 use futures::{StreamExt, TryStreamExt, stream};
@@ -13,8 +14,8 @@ use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::O
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::json;
 
-use super::{Scheduler, decide};
-use crate::{app::Hub, index::BundleKey, revision::History};
+use super::{decide, orders};
+use crate::{app::Hub, index::BundleKey};
 
 const FINALIZER: &str = "fairlead.dev/removal";
 
@@ -30,8 +31,7 @@ pub async fn guard(hub: &Hub, key: &BundleKey, bundle: &Bundle) -> Result<(), Ap
     set_finalizers(hub, key, bundle, [bundle.finalizers(), &[FINALIZER.into()]].concat()).await
 }
 
-pub async fn withdraw(scheduler: &Scheduler, key: &BundleKey, bundle: &Bundle) -> Result<(), ApiError> {
-    let hub = &*scheduler.hub;
+pub async fn withdraw(hub: &Hub, key: &BundleKey, bundle: &Bundle) -> Result<(), ApiError> {
     if !is_guarded(bundle) {
         return Ok(());
     }
@@ -43,12 +43,11 @@ pub async fn withdraw(scheduler: &Scheduler, key: &BundleKey, bundle: &Bundle) -
         let unordered: Vec<_> =
             works.into_iter().filter(|work| work.spec.removal != Some(Removal::BundleDeleted)).collect();
         let orders = stream::iter(unordered).map(async |work| {
-            scheduler
-                .store(key, Some(&work), decide::removal(&work.spec, Removal::BundleDeleted, Timestamp::now()))
-                .await
+            let order = decide::removal(&work.spec, Removal::BundleDeleted, Timestamp::now());
+            orders::give(hub, bundle, Some(&work), order).await.map(drop)
         });
         orders.buffer_unordered(hub.workers).boxed().try_collect::<()>().await?;
-        hub.kube.delete(&ConfigMap::collection(&key.workspace).join(&History::name(key)), &json!({})).await?;
+        hub.kube.delete(&ConfigMap::collection(&key.workspace).join(&History::name(&key.name)), &json!({})).await?;
     }
     let others = bundle.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).cloned().collect();
     set_finalizers(hub, key, bundle, others).await

@@ -3,6 +3,7 @@
 //! Every write is guarded by the resourceVersion that it was computed from, and is skipped if it would change nothing.
 
 mod cluster;
+mod group;
 mod work;
 
 use std::{fmt::Display, sync::Arc};
@@ -21,6 +22,15 @@ pub async fn run(hub: &Arc<Hub>) {
         async move { outcome("update the Work of", &key, work::reconcile(&hub, &key).await) }
     });
     tokio::join!(clusters, works);
+}
+
+/// The leader's part.
+pub async fn run_groups(hub: &Arc<Hub>) {
+    let groups = hub.index.group_queue.run(hub.workers, |key| {
+        let hub = hub.clone();
+        async move { outcome("update the ClusterGroup", &key, group::reconcile(&hub, &key).await) }
+    });
+    groups.await;
 }
 
 /// Logs a failure for a queue to retry. A conflict or a vanished object only means that the index is a moment behind.

@@ -12,6 +12,7 @@ use std::{
 use fairlead_shared::{
     api::{Bundle, Cluster, Work},
     content::{Digest, Keeper, Store},
+    history::History,
     kube::{ApiError, Kube, place},
 };
 use k8s_openapi::{
@@ -20,7 +21,7 @@ use k8s_openapi::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::{app::Hub, revision::History};
+use crate::app::Hub;
 
 const GRACE: Duration = Duration::from_secs(3600);
 const EVERY: Duration = Duration::from_secs(600);

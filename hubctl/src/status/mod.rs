@@ -6,9 +6,9 @@ mod tables;
 use std::time::Duration;
 
 use anyhow::Context;
-use fairlead_render::yaml;
+
 use fairlead_shared::{
-    api::{Bundle, Cluster, REMOVING_LABEL, Work},
+    api::{Bundle, Cluster, GitRepo, REMOVING_LABEL, Work},
     kube::{Path, Typed, watch::Event},
     name::BundleName,
 };
@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use self::model::{Detail, Fleet};
 use crate::{
     connect::{Hub, explain},
-    output,
+    output::{self, Data},
 };
 
 /// A rollout changes many things at once, and nobody reads faster than this.
@@ -55,7 +55,7 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     if !options.watch {
         return Ok(());
     }
-    let changed = Notify::new();
+    let (changed, repos) = (Notify::new(), GitRepo::collection(&hub.workspace));
     let notice = |event: Event| {
         if !matches!(event, Event::Listing | Event::Listed(_)) {
             changed.notify_one();
@@ -77,7 +77,7 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     };
     tokio::select! {
         failed = refresh => failed,
-        _ = async { tokio::join!(hub.kube.follow_all(&bundles, notice), hub.kube.follow_all(&works, notice)) } => Ok(()),
+        _ = async { tokio::join!(hub.kube.follow_all(&bundles, notice), hub.kube.follow_all(&works, notice), hub.kube.follow_all(&repos, notice)) } => Ok(()),
     }
 }
 
@@ -97,13 +97,17 @@ async fn view(options: &Options, hub: &Hub, bundles: &Path, works: &Path) -> any
             Ok(Vec::new())
         }
     };
-    let (mut bundles, works, clusters) =
-        tokio::try_join!(hub.kube.list(bundles), hub.kube.list(works), clusters).map_err(explain)?;
+    let repos = GitRepo::collection(&hub.workspace);
+    let (mut bundles, works, clusters, repos) =
+        tokio::try_join!(hub.kube.list(bundles), hub.kube.list(works), clusters, hub.kube.list(&repos))
+            .map_err(explain)?;
     let is_wide = options.output == Some(Format::Wide);
     let Some(name) = &options.bundle else {
-        let fleet = Fleet::new(bundles, &works);
+        let fleet = Fleet::new(bundles, &works, repos);
         return Ok(data(options, &fleet)?.unwrap_or_else(|| match fleet.bundles[..] {
-            [] => format!("No Bundles in namespace {}. `hubctl apply` makes one.", hub.workspace),
+            [] if fleet.git_repos.is_empty() => {
+                format!("No Bundles in namespace {}. `hubctl apply` makes one.", hub.workspace)
+            }
             _ => tables::fleet(&fleet, is_wide),
         }));
     };
@@ -113,9 +117,10 @@ async fn view(options: &Options, hub: &Hub, bundles: &Path, works: &Path) -> any
 }
 
 fn data(options: &Options, model: &impl Serialize) -> anyhow::Result<Option<String>> {
-    Ok(match options.output {
-        Some(Format::Json) => Some(serde_json::to_string_pretty(model)? + "\n"),
-        Some(Format::Yaml) => Some(format!("---\n{}", yaml::write(model))),
-        Some(Format::Wide) | None => None,
-    })
+    let format = match options.output {
+        Some(Format::Json) => Data::Json,
+        Some(Format::Yaml) => Data::Yaml,
+        Some(Format::Wide) | None => return Ok(None),
+    };
+    format.write(model).map(Some)
 }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fairlead_shared::{
-    api::{Bundle, BundleStatus, Cluster, Counts, Listing, Placement, READY, Report, State, Work, condition},
+    api::{
+        Awaiting, Bundle, BundleStatus, Cluster, Counts, GitRepo, GitRepoStatus, Listing, Placement, READY, Report,
+        StageStatus, State, Work, condition,
+    },
     name::ClusterName,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -11,21 +14,33 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Fleet {
     /// Worst first.
     pub bundles: Vec<Summary>,
+    pub git_repos: Vec<Repo>,
+}
+
+#[derive(Serialize)]
+pub struct Repo {
+    pub name: String,
+    #[serde(flatten)]
+    pub status: GitRepoStatus,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub name: String,
-    /// `Ready`, the state of its worst cluster, `NoTargets`, `RenderFailed`, `Unscheduled` or `Deleted`.
+    /// `Ready`, the state of its worst cluster, `NoTargets`, `RenderFailed`, `Halted`, `RolledBack`, `Braked`,
+    /// `Unscheduled` or `Deleted`.
     pub state: String,
     pub message: String,
     pub revision: Option<u32>,
     pub clusters: Counts,
     pub not_ready: Listing<Placement>,
+    pub stages: Vec<StageStatus>,
+    pub awaiting: Vec<Awaiting>,
     pub conditions: Vec<Condition>,
 }
 
@@ -49,7 +64,7 @@ pub struct OnCluster {
 
 impl Fleet {
     /// `removing` are Works with a removal order. Those of a deleted Bundle keep it on the list until they are gone.
-    pub fn new(bundles: Vec<Bundle>, removing: &[Work]) -> Self {
+    pub fn new(bundles: Vec<Bundle>, removing: &[Work], repos: Vec<GitRepo>) -> Self {
         let mut bundles: BTreeMap<_, _> =
             bundles.into_iter().map(|bundle| (bundle.name_any(), Summary::of(bundle))).collect();
         let mut deleted = BTreeMap::<_, i32>::new();
@@ -60,14 +75,16 @@ impl Fleet {
         let mut bundles: Vec<_> = bundles.into_values().collect();
         bundles
             .sort_by_key(|bundle| (bundle.state == READY, bundle.not_ready.first.first().map(|it| it.state.urgency())));
-        Self { bundles }
+        let git_repos =
+            repos.into_iter().map(|repo| Repo { name: repo.name_any(), status: repo.status.unwrap_or_default() });
+        Self { bundles, git_repos: git_repos.collect() }
     }
 }
 
 impl Summary {
     fn of(bundle: Bundle) -> Self {
         let name = bundle.name_any();
-        let BundleStatus { observed_generation, revision, clusters, not_ready, conditions, .. } =
+        let BundleStatus { observed_generation, revision, clusters, not_ready, stages, awaiting, conditions, .. } =
             bundle.status.unwrap_or_default();
         let ready = condition(&conditions, READY).filter(|_| Some(observed_generation) == bundle.metadata.generation);
         let (state, message) = match ready {
@@ -75,14 +92,34 @@ impl Summary {
             Some(ready) => (ready.reason.as_str(), ready.message.as_str()),
             None => ("Unscheduled", "no hub has reported on its latest change yet"),
         };
-        Self { name, state: state.into(), message: message.into(), revision, clusters, not_ready, conditions }
+        Self {
+            name,
+            state: state.into(),
+            message: message.into(),
+            revision,
+            clusters,
+            not_ready,
+            stages,
+            awaiting,
+            conditions,
+        }
     }
 
     fn deleted(name: String, left: i32) -> Self {
-        let (mut clusters, not_ready, conditions): (Counts, _, _) = Default::default();
+        let (mut clusters, not_ready, stages, awaiting, conditions): (Counts, _, _, _, _) = Default::default();
         clusters.add(State::Removing, left);
         let message = format!("still on {}", fairlead_shared::text::count(left as usize, "cluster"));
-        Self { name, state: "Deleted".into(), message, revision: None, clusters, not_ready, conditions }
+        Self {
+            name,
+            state: "Deleted".into(),
+            message,
+            revision: None,
+            clusters,
+            not_ready,
+            stages,
+            awaiting,
+            conditions,
+        }
     }
 }
 
@@ -93,6 +130,10 @@ impl Detail {
             .map(Summary::of)
             .or_else(|| (!works.is_empty()).then(|| Summary::deleted(name.into(), works.len() as i32)))?;
         let clusters: HashMap<_, _> = clusters.iter().map(|cluster| (cluster.name_any(), cluster)).collect();
+        let ordered: HashMap<_, _> = works
+            .iter()
+            .map(|it| (it.spec.cluster.clone(), it.spec.removal.is_none().then_some(it.spec.revision)))
+            .collect();
         let place = |work: Work| {
             let cluster = clusters.get(&*work.spec.cluster)?;
             let Placement { state, cluster: name, reason, message } = work.placement(cluster);
@@ -102,16 +143,24 @@ impl Detail {
         };
         let mut placements: Vec<_> = works.into_iter().filter_map(place).collect();
         // What holds a cluster up before it gets an order is known only to the Bundle.
-        for held in summary
-            .not_ready
-            .first
-            .iter()
-            .filter(|it| ["RenderFailed", "WaitingForAgent"].contains(&&*it.reason) || it.state == State::Offline)
-        {
+        for placement in &mut placements {
+            let ordered = ordered.get(&placement.cluster).copied().flatten();
+            if placement.report.state > State::Pending && ordered.is_some() && ordered != summary.revision {
+                let message = format!("waits for revision {}: see `hubctl why`", summary.revision.unwrap_or_default());
+                (placement.report.state, placement.report.reason, placement.report.message) =
+                    (State::Pending, "Waiting".into(), message);
+            }
+        }
+        let is_the_hubs = |it: &&Placement| {
+            ["RenderFailed", "WaitingForAgent"].contains(&&*it.reason)
+                || [State::Offline, State::Pending].contains(&it.state)
+        };
+        for held in summary.not_ready.first.iter().filter(is_the_hubs) {
             let report = Report::new(held.state, &held.reason, &held.message);
             match placements.iter_mut().find(|placement| placement.cluster == held.cluster) {
                 Some(placement) if held.state != State::Offline => {
-                    placement.report = Report { revision: placement.report.revision, ..report }
+                    let Report { state, reason, message, .. } = report;
+                    placement.report = Report { state, reason, message, ..placement.report.clone() }
                 }
                 Some(_) => {}
                 None => placements.push(OnCluster { cluster: held.cluster.clone(), last_seen: None, report }),

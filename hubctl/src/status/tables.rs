@@ -1,11 +1,11 @@
 //! The model, for a person.
 
 use fairlead_shared::{
-    api::{Counts, Report, State},
+    api::{ApprovalKind, Awaiting, Counts, READY, Report, StageStatus, State, condition},
     text::count,
 };
 
-use super::model::{Detail, Fleet, OnCluster, Summary};
+use super::model::{Detail, Fleet, OnCluster, Repo, Summary};
 use crate::output::table;
 
 /// Without `-o wide`: how many clusters get a row, and how many have their objects shown.
@@ -31,7 +31,41 @@ pub fn fleet(fleet: &Fleet, is_wide: bool) -> String {
         row.push(bundle.message.clone());
         row
     };
-    table(&header, fleet.bundles.iter().map(row))
+    let mut parts = Vec::from_iter((!fleet.git_repos.is_empty()).then(|| repos(&fleet.git_repos)));
+    parts.extend((!fleet.bundles.is_empty()).then(|| table(&header, fleet.bundles.iter().map(row))));
+    for Repo { name, status } in &fleet.git_repos {
+        let errors = status.errors.first.iter().map(|error| error.to_string().replace('\n', " "));
+        let errors: Vec<_> = errors.chain(status.errors.rest().map(|rest| format!("and {rest} more"))).collect();
+        parts.extend((errors.len() > 1).then(|| format!("GitRepo {name}:\n  {}", errors.join("\n  "))));
+        parts.extend(status.awaiting.iter().map(|awaiting| approval(&format!("gitrepo {name}"), awaiting)));
+    }
+    parts.extend(fleet.bundles.iter().flat_map(|it| it.awaiting.iter().map(|awaiting| approval(&it.name, awaiting))));
+    parts.join("\n\n")
+}
+
+fn repos(repos: &[Repo]) -> String {
+    let row = |Repo { name, status }: &Repo| {
+        let ready = condition(&status.conditions, READY).map(|ready| (ready.reason.clone(), ready.message.clone()));
+        let (state, message) = ready.unwrap_or(("Unscheduled".into(), "no hub has reported on it yet".into()));
+        vec![name.clone(), status.commit.chars().take(12).collect(), status.bundles.fraction(), state, message]
+    };
+    table(&["GITREPO", "COMMIT", "READY", "STATE", "MESSAGE"], repos.iter().map(row))
+}
+
+fn approval(whose: &str, Awaiting { kind, id, message, names }: &Awaiting) -> String {
+    let what = if *kind == ApprovalKind::Stage { "stage" } else { "removal" };
+    let names: Vec<_> =
+        names.first.iter().cloned().chain(names.rest().map(|rest| format!("and {rest} more"))).collect();
+    format!("{whose}: {message} ({})\n  hubctl approve {what} {whose} --id {id}", names.join(", "))
+}
+
+fn stages(stages: &[StageStatus]) -> String {
+    let row = |StageStatus { name, clusters, updated, ready, waiting }: &StageStatus| {
+        let (name, waiting) =
+            (name.as_deref().unwrap_or("(the rest)"), waiting.as_ref().map_or("", |wait| &wait.message));
+        vec![name.into(), format!("{updated}/{clusters}"), format!("{ready}/{clusters}"), waiting.into()]
+    };
+    table(&["STAGE", "UPDATED", "READY", "WAITING"], stages.iter().map(row))
 }
 
 pub fn detail(Detail { summary, placements }: &Detail, is_wide: bool) -> String {
@@ -44,6 +78,7 @@ pub fn detail(Detail { summary, placements }: &Detail, is_wide: bool) -> String 
     if placements.iter().all(|placement| !summary.message.ends_with(&placement.report.message)) && state != "Ready" {
         parts.push(summary.message.clone());
     }
+    parts.extend(summary.stages.iter().any(|stage| stage.name.is_some()).then(|| stages(&summary.stages)));
     let (rows, explained) = if is_wide { (usize::MAX, usize::MAX) } else { (ROWS, EXPLAINED) };
     let row = |OnCluster { cluster, last_seen, report }: &OnCluster| {
         let objects = format!("{}/{}", report.objects.available, report.objects.total);
@@ -72,6 +107,7 @@ pub fn detail(Detail { summary, placements }: &Detail, is_wide: bool) -> String 
         .map(|placement| (&placement.cluster, notes(&placement.report)))
         .filter(|(_, notes)| !notes.is_empty());
     parts.extend(notes.take(explained).map(|(cluster, notes)| format!("{cluster}:\n  {}", notes.join("\n  "))));
+    parts.extend(summary.awaiting.iter().map(|awaiting| approval(name, awaiting)));
     parts.join("\n\n")
 }
 

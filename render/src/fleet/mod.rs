@@ -1,28 +1,28 @@
 //! Translates a Rancher Fleet `fleet.yaml` into a Bundle's spec. Nothing outside this module knows about Fleet.
 
 pub mod ignore;
+mod name;
+mod reach;
 mod schema;
 
 use fairlead_shared::{
-    api::{BundleSpec, Labels},
+    api::ImageScanSpec,
     content::Source,
     json::{self, text},
     object::group_of,
 };
 use serde_json::{Value, json};
 
-use self::schema::{ComparePatch, Matching, Options};
-use crate::{Fault, kustomize, overlay, recipe::ONLY_COMPONENT, tree, yaml};
+pub use self::name::name;
+use self::{
+    reach::target,
+    schema::{ComparePatch, ImageScan, Matching, Options},
+};
+use crate::{Fault, directory::Directory, kustomize, overlay, recipe::ONLY_COMPONENT, tree, yaml};
 
 pub const CONFIGS: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 /// Where Fleet's agent looks for the account that a bundle names.
 const ACCOUNTS: &str = "cattle-fleet-system";
-
-pub struct Translation {
-    pub name: String,
-    pub labels: Labels,
-    pub spec: BundleSpec,
-}
 
 /// The Bundle has the `given` name, or else the file's, or else the `default`.
 pub fn translate(
@@ -30,13 +30,28 @@ pub fn translate(
     bytes: &[u8],
     given: Option<&str>,
     default: &str,
-    source: &Source,
-) -> Result<Translation, Fault> {
+    source: Source,
+) -> Result<Directory, Fault> {
     let top: Options = yaml::read_config(file, bytes)?;
     let bundle = given.or(top.name.as_deref().filter(|name| !name.is_empty())).unwrap_or(default);
-    let translator = Translator { file, source, top: &top, bundle };
+    let translator = Translator { file, source: &source, top: &top, bundle };
     let spec = serde_path_to_error::deserialize(translator.spec()?).map_err(|error| Fault::at(file, error))?;
-    Ok(Translation { name: bundle.into(), labels: top.labels.clone(), spec })
+    let image_scans = top.image_scans.iter().filter(|scan| !scan.suspend).map(image_scan).collect();
+    Ok(Directory { name: bundle.into(), labels: top.labels.clone(), spec, source, image_scans })
+}
+
+fn image_scan(scan: &ImageScan) -> ImageScanSpec {
+    // Fleet passes over a tag after the name.
+    let image =
+        scan.image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(&*scan.image, |(name, _)| name);
+    ImageScanSpec {
+        image: image.into(),
+        interval: scan.interval,
+        policy: scan.policy.clone(),
+        secret_ref: scan.secret_ref.clone(),
+        tag_name: Some(scan.tag_name.clone()),
+        ..ImageScanSpec::default()
+    }
 }
 
 struct Translator<'a> {
@@ -100,7 +115,7 @@ impl Translator<'_> {
         put(&mut spec, "/overrides", overrides);
         put(&mut spec, "/ignoreConditions", json!(top.ignore.conditions));
         top.override_targets.iter().try_for_each(|one| self.refuse_unsupported("overrideTargets: ", one))?;
-        put(&mut spec, "/targets", top.override_targets.iter().filter_map(target).collect::<Vec<_>>());
+        reach::translate(top, &mut spec).map_err(|(key, cause)| self.fault(key, cause))?;
         let account = top.service_account.as_ref().filter(|name| !name.is_empty());
         put(&mut spec, "/serviceAccount", account.map(|name| json!({"namespace": ACCOUNTS, "name": name})));
         Ok(spec)
@@ -109,13 +124,11 @@ impl Translator<'_> {
     fn refuse_unsupported(&self, key: &str, options: &Options) -> Result<(), Fault> {
         let is_customization = !key.is_empty();
         let used = [
-            ("paused", options.paused),
-            ("dependsOn", !options.depends_on.is_empty()),
-            ("rolloutStrategy", options.rollout_strategy.is_some()),
-            ("imageScans", !options.image_scans.is_empty()),
-            ("clusterGroup", options.cluster_group.as_ref().is_some_and(|group| !group.is_empty())),
-            ("clusterGroupSelector", options.cluster_group_selector.is_some()),
-            ("helm.atomic", options.helm.atomic),
+            ("paused", is_customization && options.paused),
+            ("dependsOn", is_customization && !options.depends_on.is_empty()),
+            ("rolloutStrategy", is_customization && options.rollout_strategy.is_some()),
+            ("imageScans", is_customization && !options.image_scans.is_empty()),
+            ("helm.atomic", is_customization && options.helm.atomic && !self.top.helm.atomic),
             ("serviceAccount", is_customization && options.service_account.is_some()),
             ("ignore", is_customization && !options.ignore.conditions.is_empty()),
             ("labels", is_customization && !options.labels.is_empty()),
@@ -123,6 +136,8 @@ impl Translator<'_> {
             ("overrideTargets", is_customization && !options.override_targets.is_empty()),
             ("clusterName", !is_customization && options.cluster_name.is_some()),
             ("clusterSelector", !is_customization && options.cluster_selector.is_some()),
+            ("clusterGroup", !is_customization && options.cluster_group.is_some()),
+            ("clusterGroupSelector", !is_customization && options.cluster_group_selector.is_some()),
             ("doNotDeploy", !is_customization && options.do_not_deploy),
         ];
         used.into_iter().find(|(_, is_used)| *is_used).map_or(Ok(()), |(name, _)| {
@@ -254,14 +269,6 @@ impl Translator<'_> {
         put(&mut translated, "/skipDependencies", helm.disable_dependency_update);
         translated
     }
-}
-
-/// `None` for an entry that names no cluster, which in Fleet matches none.
-fn target(options: &Options) -> Option<Value> {
-    let mut target = json!({});
-    options.cluster_name.as_ref().inspect(|name| target["clusterName"] = json!(name));
-    options.cluster_selector.as_ref().inspect(|selector| target["clusterSelector"] = json!(selector));
-    Some(target).filter(|target| *target != json!({}))
 }
 
 fn ignore_of(patch: &ComparePatch) -> Result<Value, String> {

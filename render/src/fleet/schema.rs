@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fairlead_shared::{
-    api::{Free, KeyRef, Labels, Selector},
+    api::{Amount, Free, KeyRef, Labels, NameRef, Period, Selector, TagPolicy},
     name::ClusterName,
 };
 use serde::Deserialize;
@@ -39,15 +39,60 @@ pub struct Options {
 
     pub cluster_name: Option<ClusterName>,
     pub cluster_selector: Option<Selector>,
+    pub cluster_group: Option<String>,
+    pub cluster_group_selector: Option<Selector>,
     pub do_not_deploy: bool,
 
-    // These are known, and cannot be honoured.
     pub paused: bool,
-    pub depends_on: Vec<Value>,
-    pub rollout_strategy: Option<Value>,
-    pub image_scans: Vec<Value>,
+    pub depends_on: Vec<Dependency>,
+    pub rollout_strategy: Option<Strategy>,
+    pub image_scans: Vec<ImageScan>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Dependency {
+    pub name: Option<String>,
+    pub selector: Option<Selector>,
+    pub accepted_states: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Strategy {
+    pub max_unavailable: Option<Amount>,
+    pub partitions: Vec<Partition>,
+    pub auto_partition_size: Option<Amount>,
+    /// A stage waits for all before it, which is within any such limit.
+    #[serde(rename = "maxUnavailablePartitions")]
+    _max_unavailable_partitions: Option<Amount>,
+    /// The size applies to a fleet of any size.
+    #[serde(rename = "autoPartitionThreshold")]
+    _auto_partition_threshold: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Partition {
+    pub name: String,
+    pub max_unavailable: Option<Amount>,
+    pub cluster_name: Option<ClusterName>,
+    pub cluster_selector: Option<Selector>,
     pub cluster_group: Option<String>,
-    pub cluster_group_selector: Option<Value>,
+    pub cluster_group_selector: Option<Selector>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ImageScan {
+    pub image: String,
+    pub tag_name: String,
+    pub interval: Option<Period>,
+    #[serde(default)]
+    pub policy: TagPolicy,
+    pub secret_ref: Option<NameRef>,
+    #[serde(default)]
+    pub suspend: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

@@ -5,7 +5,7 @@
 use std::{fs, process::Command};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fairlead_shared::{api::Helm, content::Source, json, redact::Redactor};
+use fairlead_shared::{api::Helm, content::Source, credentials::Credentials, json, redact::Redactor};
 use serde_json::{Value, json};
 
 use super::{Chart, chart::extract};
@@ -18,11 +18,22 @@ use crate::{
 
 const OCI: &str = "oci://";
 
+/// Credentials, each with the URL that it is for, or with none if it is the chart's own.
 #[derive(Clone, Default)]
-pub struct Credentials {
-    pub login: Option<(String, String)>,
-    pub ca: Option<Vec<u8>>,
-    pub docker_config: Option<Vec<u8>>,
+pub struct Keyring(pub Vec<(Option<String>, Credentials)>);
+
+impl Keyring {
+    /// Whether a URL is `prefix` or lies below it.
+    pub fn covers(prefix: &str, url: &str) -> bool {
+        let may_climb = url.contains(['%', '\\']) || url.split(['/', '?', '#']).any(|part| part == "..");
+        !may_climb && tree::below(prefix.trim_end_matches('/'), url).is_some()
+    }
+
+    fn find(&self, url: &str) -> Option<&(Option<String>, Credentials)> {
+        let fitting =
+            self.0.iter().filter(|(prefix, _)| prefix.as_ref().is_none_or(|prefix| Self::covers(prefix, url)));
+        fitting.max_by_key(|(prefix, _)| prefix.as_ref().map(String::len))
+    }
 }
 
 enum Place {
@@ -71,11 +82,11 @@ fn host(url: &str) -> Result<String, String> {
     }
 }
 
-pub fn fetch(field: &str, helm: &Helm, source: &Source, credentials: &Credentials) -> Result<Chart, Fault> {
+pub fn fetch(field: &str, helm: &Helm, source: &Source, keyring: &Keyring) -> Result<Chart, Fault> {
     let mut redactor = Redactor::default();
-    credentials.login.iter().for_each(|(_, password)| redactor.learn(password.as_bytes()));
+    keyring.0.iter().for_each(|(_, credentials)| credentials.hide_in(&mut redactor));
     let fault = |cause: String| Fault::at(field, redactor.scrub(cause));
-    let fetcher = || Fetcher::new(credentials);
+    let fetcher = || Sandbox::new(Deadline::start()).map(|sandbox| Fetcher { sandbox, keyring });
     match locate(helm).map_err(fault)? {
         Place::Source(path) if path.ends_with(".tgz") => {
             let archive = source.files.get(&path).ok_or_else(|| fault(format!("there is no {path}")))?;
@@ -98,16 +109,10 @@ pub fn fetch(field: &str, helm: &Helm, source: &Source, credentials: &Credential
 
 struct Fetcher<'a> {
     sandbox: Sandbox,
-    credentials: &'a Credentials,
+    keyring: &'a Keyring,
 }
 
-impl<'a> Fetcher<'a> {
-    fn new(credentials: &'a Credentials) -> Result<Self, String> {
-        let sandbox = Sandbox::new(Deadline::start())?;
-        credentials.ca.iter().try_for_each(|ca| sandbox.write("ca.crt", ca))?;
-        Ok(Self { sandbox, credentials })
-    }
-
+impl Fetcher<'_> {
     fn helm(&self) -> Result<Command, String> {
         let mut helm = self.sandbox.command("helm", Network::Open)?;
         let files = [
@@ -117,34 +122,38 @@ impl<'a> Fetcher<'a> {
         ];
         helm.envs(files.map(|(variable, file)| (variable, self.sandbox.path(file))));
         // The system's own roots are still read from their directory.
-        helm.envs(self.credentials.ca.as_ref().map(|_| ("SSL_CERT_FILE", self.sandbox.path("ca.crt"))));
+        helm.envs(Some(self.sandbox.path("ca.crt")).filter(|file| file.exists()).map(|file| ("SSL_CERT_FILE", file)));
         Ok(helm)
     }
 
-    /// Makes these known to Helm, the first as `r0` and so on, each with the login.
+    /// Makes these known to Helm, the first as `r0` and so on, each with its login.
     fn configure(&self, urls: &[&str]) -> Result<(), String> {
-        let hosts = urls.iter().map(|url| host(url)).collect::<Result<std::collections::BTreeSet<_>, _>>()?;
-        if hosts.len() > 1 && self.credentials.login.is_some() {
-            return Err("its dependencies come from several hosts, and the username and password are for one".into());
+        let hosts = urls.iter().map(|url| host(url)).collect::<Result<Vec<_>, _>>()?;
+        let (mut repositories, mut registries, mut authorities) = (Vec::new(), json!({"auths": {}}), String::new());
+        for (url, host) in urls.iter().zip(&hosts) {
+            let (prefix, credentials) = self.keyring.find(url).cloned().unwrap_or_default();
+            if prefix.is_none() && credentials.login.is_some() && hosts.iter().any(|other| other != host) {
+                return Err(
+                    "its dependencies come from several hosts, and the username and password are for one".into()
+                );
+            }
+            authorities.extend(credentials.ca);
+            // Only the logins: the rest of such a file can name programs to run.
+            let given = credentials.docker_config.map_or(Ok(Value::Null), |it| json::parse(it.as_bytes()));
+            let given = given.map_err(|_| ".dockerconfigjson is not JSON")?;
+            json::map_at(&mut registries, &["auths"]).extend(given["auths"].as_object().cloned().unwrap_or_default());
+            let (username, password) = credentials.login.clone().unwrap_or_default();
+            if !url.starts_with(OCI) {
+                let name = format!("r{}", repositories.len());
+                repositories.push(json!({"name": name, "url": url, "username": username, "password": password}));
+            } else if credentials.login.is_some() {
+                registries["auths"][host] = json!({"auth": BASE64_STANDARD.encode(format!("{username}:{password}"))});
+            }
         }
-        let (username, password) = self.credentials.login.clone().unwrap_or_default();
-        let repository =
-            |(index, url)| json!({"name": format!("r{index}"), "url": url, "username": username, "password": password});
-        let repositories: Vec<_> =
-            urls.iter().filter(|url| !url.starts_with(OCI)).enumerate().map(repository).collect();
+        if !authorities.is_empty() {
+            self.sandbox.write("ca.crt", authorities.as_bytes())?;
+        }
         self.sandbox.write("repositories.yaml", &json::bytes(&json!({"repositories": repositories})))?;
-
-        // Only the logins: the rest of such a file can name programs to run.
-        let given: Value = self
-            .credentials
-            .docker_config
-            .as_ref()
-            .map_or(Ok(Value::Null), |it| json::parse(it))
-            .map_err(|_| ".dockerconfigjson is not JSON")?;
-        let mut registries = json!({"auths": given["auths"].as_object().cloned().unwrap_or_default()});
-        for host in hosts.iter().filter(|_| self.credentials.login.is_some()) {
-            registries["auths"][host] = json!({"auth": BASE64_STANDARD.encode(format!("{username}:{password}"))});
-        }
         self.sandbox.write("registries.json", &json::bytes(&registries))
     }
 
@@ -237,5 +246,23 @@ impl<'a> Fetcher<'a> {
             }
         }
         Ok(archives)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_covers_only_what_lies_below_it() {
+        for inside in ["https://charts.test/team", "https://charts.test/team/a.tgz"] {
+            assert!(Keyring::covers("https://charts.test/team/", inside), "{inside}");
+        }
+        for path in ["team-b", "team/../b", "team/%2e%2e/b", ""] {
+            assert!(!Keyring::covers("https://charts.test/team", &format!("https://charts.test/{path}")), "{path}");
+        }
+        for outside in ["https://charts.test.other.test", "https://charts.test:444", "http://charts.test"] {
+            assert!(!Keyring::covers("https://charts.test", outside), "{outside}");
+        }
     }
 }

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 
 use fairlead_shared::{
     content::Source,
+    facts::Facts,
     json::{self, items, text},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    Facts,
     sandbox::{Deadline, Network, Sandbox},
     yaml,
 };

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 pub use self::{
     chart::Chart,
-    fetch::{Credentials, chart_key, fetch, local_folder},
+    fetch::{Keyring, chart_key, fetch, local_folder},
     hooks::{Sorter, never_runs},
     relay::Member,
     values::{Supplied, ValuesRef},

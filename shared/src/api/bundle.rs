@@ -1,21 +1,27 @@
 //! A Bundle: what to deploy, and where.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::CustomResource;
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amendment, Counts, Free, HealthRule, Helm, Kustomize, Labels, Listing, Override, Patch, Period, Policy,
-    ServiceAccountRef, State, Target, is_default,
+    Amendment, Awaiting, Counts, Dependency, Free, HealthRule, Helm, HelmCredential, Kustomize, Labels, Listing,
+    Override, Patch, Period, Policy, Reply, Rollout, ServiceAccountRef, StageStatus, State, Target, Wait, condition,
+    is_default,
 };
 use crate::{
     content::Digest,
-    name::{ClusterName, ComponentName},
+    facts::Facts,
+    name::{ClusterName, ComponentName, StageName},
 };
 
 /// The spec has rendered into a revision. While this is false, the last good revision stays.
 pub const RENDERED: &str = "Rendered";
+/// The reason of a Bundle, or of its place on one cluster, whose render has failed.
+pub const RENDER_FAILED: &str = "RenderFailed";
+/// The reason of a Bundle whose clusters are to have an earlier revision than its spec.
+pub const ROLLED_BACK: &str = "RolledBack";
 /// Every target that can be reached is Ready at the latest revision.
 pub const ROLLED_OUT: &str = "RolledOut";
 
@@ -39,7 +45,11 @@ pub struct BundleSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub targets: Vec<Target>,
-    /// A directory's files in the content store. `hubctl apply` sets this.
+    /// If there are any, a target must match one of these too. A GitRepo sets this, so that files cannot widen its targets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub within: Vec<Target>,
+    /// A directory's files in the content store. `hubctl apply` or a GitRepo sets this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceRef>,
     /// The namespace of objects that name none, created if it is missing. Defaults to `default`.
@@ -68,6 +78,84 @@ pub struct BundleSpec {
     /// The account of the member cluster to act as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_account: Option<ServiceAccountRef>,
+    /// For the charts that have no `secretRef` of their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub helm_credentials: Vec<HelmCredential>,
+    /// Must be Ready on a cluster before that gets a new revision of this Bundle. They are removed after it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub depends_on: Vec<Dependency>,
+    /// Without one, every cluster gets a new revision at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// Holds new revisions and withdrawals. Drift is still repaired.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+}
+
+/// The part of a spec that says which clusters get it, and when.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Reach {
+    pub targets: Vec<Target>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<Target>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<Dependency>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+}
+
+impl BundleSpec {
+    pub fn reach(&self) -> Reach {
+        Reach {
+            targets: self.targets.clone(),
+            within: self.within.clone(),
+            depends_on: self.depends_on.clone(),
+            rollout: self.rollout.clone(),
+        }
+    }
+
+    /// What a revision is made of: all but the reach and the pause.
+    pub fn substance(&self) -> Self {
+        let (targets, within, depends_on, rollout, paused) = Default::default();
+        Self { targets, within, depends_on, rollout, paused, ..self.clone() }
+    }
+}
+
+impl Reach {
+    pub fn includes(&self, cluster: &Facts) -> bool {
+        let any = |targets: &[Target]| targets.iter().any(|target| target.matches(cluster));
+        any(&self.targets) && (self.within.is_empty() || any(&self.within))
+    }
+}
+
+/// On a Bundle whose files say `paused`, to tell that from a pause by hand.
+pub const PAUSED_IN_FILES: &str = "fairlead.dev/paused-in-files";
+
+impl Bundle {
+    /// A new spec from the files does not end such a pause.
+    pub fn is_paused_by_hand(&self) -> bool {
+        self.spec.paused && !self.annotations().contains_key(PAUSED_IN_FILES)
+    }
+
+    /// Its status, if that is about its present spec.
+    pub fn observed(&self) -> Option<&BundleStatus> {
+        self.status.as_ref().filter(|status| Some(status.observed_generation) == self.metadata.generation)
+    }
+
+    /// The revision that its clusters are to have, once its present spec has rendered.
+    pub fn settled_revision(&self) -> Option<u32> {
+        let is_rendered =
+            |it: &&BundleStatus| condition(&it.conditions, RENDERED).is_some_and(|it| it.status == "True");
+        self.observed().filter(is_rendered)?.revision
+    }
+
+    /// The GitRepo that it comes from.
+    pub fn git_repo(&self) -> Option<&str> {
+        self.labels().get(super::GIT_REPO_LABEL).map(String::as_str)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -139,7 +227,7 @@ impl ComponentSpec {
 pub struct BundleStatus {
     #[serde(default)]
     pub observed_generation: i64,
-    /// The latest revision that rendered.
+    /// The revision that its clusters are to have: the latest that rendered, or the one that it was rolled back to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
     /// Ready clusters out of targeted ones, such as `2/3`.
@@ -150,6 +238,16 @@ pub struct BundleStatus {
     /// The clusters that are not Ready, worst first.
     #[serde(default, skip_serializing_if = "Listing::is_empty")]
     pub not_ready: Listing<Placement>,
+    /// The last stage that has started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<StageName>,
+    /// If it has a `rollout`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaiting: Vec<Awaiting>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Reply>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
@@ -161,4 +259,14 @@ pub struct Placement {
     pub cluster: ClusterName,
     pub reason: String,
     pub message: String,
+}
+
+impl Placement {
+    pub fn new(cluster: &ClusterName, state: State, reason: impl ToString, message: impl Into<String>) -> Self {
+        Self { state, cluster: cluster.clone(), reason: reason.to_string(), message: message.into() }
+    }
+
+    pub fn pending(cluster: &ClusterName, wait: &Wait) -> Self {
+        Self::new(cluster, State::Pending, wait.reason, &wait.message)
+    }
 }

@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Free, Listing, condition, is_default};
+use super::{Counts, Free, Listing, Window, condition, is_default};
 use crate::{content::Digest, name::BundleName};
 
 /// The agent holds a stream to a live hub, and can reach its own API server.
@@ -28,6 +28,13 @@ pub struct ClusterSpec {
     /// For templates: `${{ cluster.values.region }}`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Free,
+    /// Holds new revisions and withdrawals of every Bundle. Drift is still repaired.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// It gets a new revision of any Bundle only during one of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 50))]
+    pub windows: Vec<Window>,
     /// Set on joining. With `publicKey` it is the cluster's identity, which so survives a restore from YAML.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Free, Labels, Selector, is_default};
-use crate::name::{ClusterName, ComponentName};
+use super::{Free, Selector, Target, is_default};
+use crate::name::{ClusterName, ComponentName, GroupName};
 
 /// Values are merged in this order, the later winning: the chart's own, `valuesFiles`, `values`, those of overrides,
 /// `layers`, `templateValues`, `valuesFrom`.
@@ -119,7 +119,7 @@ pub struct Patch {
     pub patch: String,
 }
 
-/// Changes for the clusters that match every one of `clusterName` and `clusterSelector` that is given.
+/// Changes for the clusters that match every one of its `cluster…` fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Override {
@@ -127,6 +127,10 @@ pub struct Override {
     pub cluster_name: Option<ClusterName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_selector: Option<Selector>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_group: Option<GroupName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_group_selector: Option<Selector>,
     /// The component to change. Defaults to all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub component: Option<ComponentName>,
@@ -153,8 +157,23 @@ pub struct Override {
 }
 
 impl Override {
-    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
-        self.cluster_name.as_deref().is_none_or(|wanted| wanted == name)
-            && self.cluster_selector.as_ref().is_none_or(|selector| selector.matches(labels))
+    pub fn target(&self) -> Target {
+        Target {
+            cluster_name: self.cluster_name.clone(),
+            cluster_selector: self.cluster_selector.clone(),
+            cluster_group: self.cluster_group.clone(),
+            cluster_group_selector: self.cluster_group_selector.clone(),
+        }
     }
+}
+
+/// Credentials that go only to the charts and repositories below one URL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct HelmCredential {
+    /// Such as `https://charts.example.com/team` or `oci://registry.example.com`. The longest that fits counts.
+    #[schemars(pattern(r"^(https?|oci)://[^@/\s]+(/\S*)?$"))]
+    pub prefix: String,
+    /// As a chart's `secretRef`.
+    pub secret_ref: NameRef,
 }

@@ -7,10 +7,15 @@
 mod amend;
 mod bundle;
 mod cluster;
+mod git;
+mod group;
 mod helm;
+mod image;
 mod period;
 mod policy;
 mod report;
+mod request;
+mod rollout;
 mod status;
 mod target;
 mod work;
@@ -21,7 +26,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    amend::*, bundle::*, cluster::*, helm::*, period::*, policy::*, report::*, status::*, target::*, work::*,
+    amend::*, bundle::*, cluster::*, git::*, group::*, helm::*, image::*, period::*, policy::*, report::*, request::*,
+    rollout::*, status::*, target::*, work::*,
 };
 
 /// On a Work and a revision history: the Bundle that it belongs to.
@@ -30,14 +36,17 @@ pub const BUNDLE_LABEL: &str = "fairlead.dev/bundle";
 pub const CLUSTER_LABEL: &str = "fairlead.dev/cluster";
 /// On a Work that holds a removal order, so that those can be listed without all the others.
 pub const REMOVING_LABEL: &str = "fairlead.dev/removing";
-/// On a Bundle: the hubs that schedule it are those started with this `--shard`.
+/// On a Bundle, its Works and an ImageScan: the GitRepo whose files they come from.
+pub const GIT_REPO_LABEL: &str = "fairlead.dev/gitrepo";
+/// On a Bundle, ClusterGroup, GitRepo or ImageScan: the hubs that look after it are those started with this `--shard`.
 pub const SHARD_LABEL: &str = "fairlead.dev/shard";
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![with_short_names(Bundle::crd()), with_short_names(Cluster::crd()), Work::crd()]
+    let named = [Bundle::crd(), Cluster::crd(), ClusterGroup::crd(), GitRepo::crd(), ImageScan::crd()];
+    named.into_iter().map(with_short_names).chain([Work::crd()]).collect()
 }
 
-/// Bundles and Clusters are named in the labels of their Works.
+/// So that a name fits into a label.
 fn with_short_names(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let name = serde_json::json!({"type": "string", "maxLength": crate::name::MAX_LENGTH});
     let metadata = serde_json::json!({"type": "object", "properties": {"name": name}});

@@ -167,6 +167,11 @@ impl std::fmt::Display for Drift {
 /// The reason with which an agent refuses an order whose content it could not get.
 pub const CONTENT_UNAVAILABLE: &str = "ContentUnavailable";
 
+/// The reason with which an agent holds an order that is older than its record.
+pub const HUB_BEHIND: &str = "HubBehind";
+/// The reason of an agent that could not write down what it is about to apply.
+pub const RECORD_NOT_SAVED: &str = "RecordNotSaved";
+
 pub const MESSAGE_BYTES: usize = 512;
 pub const VALUE_BYTES: usize = 120;
 const NAME_BYTES: usize = 253;

@@ -74,6 +74,15 @@ impl Counts {
         self.targeted = self.ready + self.drifted + self.progressing + self.pending + self.failed + self.offline;
     }
 
+    /// The most urgent state that any is in.
+    pub fn worst(&self) -> State {
+        use State::{Drifted, Failed, Offline, Pending, Progressing, Ready};
+        let Self { failed, pending, drifted, progressing, offline, .. } = *self;
+        let counts =
+            [(Failed, failed), (Pending, pending), (Drifted, drifted), (Progressing, progressing), (Offline, offline)];
+        counts.into_iter().find(|(_, count)| *count > 0).map_or(Ready, |(state, _)| state)
+    }
+
     /// `2/3`
     pub fn fraction(&self) -> String {
         format!("{}/{}", self.ready, self.targeted)
@@ -135,7 +144,11 @@ pub struct Conditions<'a> {
     pub now: Timestamp,
 }
 
-impl Conditions<'_> {
+impl<'a> Conditions<'a> {
+    pub fn now(object: &impl kube::Resource, earlier: &'a [Condition]) -> Self {
+        Self { earlier, generation: object.meta().generation.unwrap_or_default(), now: Timestamp::now() }
+    }
+
     pub fn make(&self, kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
         let status = if holds { "True" } else { "False" };
         let unchanged = condition(self.earlier, kind).filter(|earlier| earlier.status == status);

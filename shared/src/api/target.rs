@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::name::ClusterName;
+use crate::{
+    facts::Facts,
+    name::{ClusterName, GroupName},
+};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -20,6 +23,12 @@ pub struct Target {
     /// Matches the labels of Clusters. `{}` matches every one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_selector: Option<Selector>,
+    /// The name of one ClusterGroup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_group: Option<GroupName>,
+    /// Matches the labels of ClusterGroups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_group_selector: Option<Selector>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,10 +65,28 @@ pub enum Operator {
 
 impl Target {
     /// An entry that says nothing matches nothing: it is a slip, and must not mean the whole fleet.
-    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
-        *self != Self::default()
-            && self.cluster_name.as_deref().is_none_or(|wanted| wanted == name)
-            && self.cluster_selector.as_ref().is_none_or(|selector| selector.matches(labels))
+    pub fn matches(&self, cluster: &Facts) -> bool {
+        *self != Self::default() && self.allows(cluster)
+    }
+
+    /// Whether no field rules the cluster out.
+    pub fn allows(&self, cluster: &Facts) -> bool {
+        self.cluster_name.as_deref().is_none_or(|wanted| wanted == cluster.name)
+            && self.cluster_selector.as_ref().is_none_or(|selector| selector.matches(&cluster.labels))
+            && (!self.is_by_group() || cluster.groups.iter().any(|(name, labels)| self.picks(name, labels)))
+    }
+
+    fn is_by_group(&self) -> bool {
+        self.cluster_group.is_some() || self.cluster_group_selector.is_some()
+    }
+
+    pub fn picks(&self, group: &GroupName, labels: &Labels) -> bool {
+        self.may_pick(group) && self.cluster_group_selector.as_ref().is_none_or(|selector| selector.matches(labels))
+    }
+
+    /// As [`Target::picks`], for a group whose labels are not known.
+    pub fn may_pick(&self, group: &GroupName) -> bool {
+        self.is_by_group() && self.cluster_group.as_ref().is_none_or(|wanted| wanted == group)
     }
 }
 
@@ -88,8 +115,10 @@ mod tests {
     use serde_json::{Value, json};
 
     fn matches(target: Value) -> bool {
-        let labels = [("env".into(), "prod".into())].into();
-        serde_json::from_value::<Target>(target).unwrap().matches("edge-1", &labels)
+        let labels: Labels = [("env".into(), "prod".into())].into();
+        let groups = [("eu".parse().unwrap(), labels.clone()), ("small".parse().unwrap(), Labels::new())].into();
+        let cluster = Facts { name: "edge-1".into(), labels, groups, ..Facts::default() };
+        serde_json::from_value::<Target>(target).unwrap().matches(&cluster)
     }
 
     fn expression(key: &str, operator: &str, values: &[&str]) -> Value {
@@ -103,6 +132,14 @@ mod tests {
         assert!(!matches(json!({"clusterName": "edge-1", "clusterSelector": {"matchLabels": {"env": "dev"}}})));
         assert!(matches(json!({"clusterSelector": {}})));
         assert!(!matches(json!({})));
+    }
+
+    #[test]
+    fn one_group_must_have_both_the_name_and_the_labels() {
+        let prod = json!({"matchLabels": {"env": "prod"}});
+        assert!(matches(json!({"clusterGroup": "small"})) && matches(json!({"clusterGroupSelector": prod})));
+        assert!(!matches(json!({"clusterGroup": "small", "clusterGroupSelector": prod})));
+        assert!(!matches(json!({"clusterGroup": "us"})));
     }
 
     #[test]

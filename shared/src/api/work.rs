@@ -1,15 +1,16 @@
 //! A Work: the hub's order for one Bundle on one Cluster, and the agent's answer.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BUNDLE_LABEL, CONTENT_UNAVAILABLE, Cluster, Placement, Report, State};
+use super::{BUNDLE_LABEL, CONTENT_UNAVAILABLE, Cluster, Placement, Report, State, id_of, is_default};
 use crate::{
     content::Digest,
     kube::{Path, Typed},
-    name::{BundleName, ClusterName},
+    name::{BundleName, ClusterName, GroupName},
 };
 
 /// The reason of a removal that waits for its cluster.
@@ -44,6 +45,43 @@ pub struct WorkSpec {
     /// Orders the Bundle's removal from the cluster, and says why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub terms: Terms,
+    /// The ClusterGroups that had a say in this order. While one is missing, the order stands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupName>,
+    /// The Bundles that stay on the cluster until this one has gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<BundleName>,
+}
+
+/// How the agent is to carry an order out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Terms {
+    /// Why nothing may be pruned or removed yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_all: Option<String>,
+    /// Someone has approved pruning, whether or not the revision is Ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune_now: bool,
+    /// The cluster has had a later revision, so no Job or hook runs for this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollback: bool,
+    /// Whenever this rises, what has failed is tried again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempt: u32,
+    /// No drift is repaired before this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub hold_until: Option<Timestamp>,
+}
+
+impl WorkSpec {
+    /// Names what the order would do to the cluster, whatever its terms.
+    pub fn order_id(&self) -> String {
+        id_of(&(&self.bundle, &self.cluster, self.revision, self.content, self.removal.is_some()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -49,6 +49,19 @@ impl ApiError {
         self.is_not_found() && details.is_none_or(|details| details.name.is_empty())
     }
 
+    /// A JSON patch whose `test` fails is refused as invalid, but unlike an invalid object it names none.
+    pub fn failed_test_as_conflict(self) -> Self {
+        match self {
+            Self::Refused(status)
+                if status.code == 422
+                    && status.details.as_ref().is_none_or(|it| it.name.is_empty() && it.causes.is_empty()) =>
+            {
+                Self::Refused(status.with_code(409).boxed())
+            }
+            other => other,
+        }
+    }
+
     /// The object exists already, or is not the version that the request expected.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)

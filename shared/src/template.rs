@@ -1,7 +1,8 @@
 //! `${{ cluster.labels.region }}`: CEL in the strings of parsed values, so that what it gives can never become YAML.
 
-use fairlead_shared::{json, rule::Rule};
 use serde_json::Value;
+
+use crate::{json, rule::Rule};
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";

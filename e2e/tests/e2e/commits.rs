@@ -1,0 +1,213 @@
+//! What a commit does to Bundles, and to their objects.
+
+use fairlead_e2e::{consistently, eventually};
+use serde_json::json;
+
+use crate::{scene::*, site::Site};
+
+const MOVED: &str = "configmaps/moved";
+
+#[tokio::test]
+async fn an_object_that_one_commit_moves_survives_in_either_order_of_delivery() {
+    let site = Site::new("moves").await;
+    site.track(json!({})).await;
+    let [a, b] = ["apps/a/a.yaml", "apps/b/b.yaml"];
+    site.deliver(&[(a, &site.maps(&[("a", "1"), ("moved", "1"), ("dropped", "1")])), (b, &site.maps(&[("b", "1")]))])
+        .await;
+    let uid = site.uid(MOVED).await;
+
+    // The donor first.
+    site.hubctl(&["pause", "site-apps-b"]).await;
+    site.tree.push(&[(a, &site.maps(&[("a", "2")])), (b, &site.maps(&[("b", "1"), ("moved", "2")]))]).await;
+    site.hubctl(&["sync", "site"]).await;
+    site.until("site-apps-a", EDGE, "pruning waits", |it| {
+        it["message"].to_string().contains("Bundle site-apps-b changed in the same commit")
+    })
+    .await;
+    assert_has(site.hubctl(&["why", "site-apps-a", "--cluster", EDGE]).await, "hubctl approve prune site-apps-a");
+    site.stays(MOVED, "/data/key", "1").await;
+    site.hubctl(&["resume", "site-apps-b"]).await;
+    site.becomes(MOVED, "/data/key", "2").await;
+    site.goes("configmaps/dropped").await;
+    site.assert_survives(MOVED, &uid).await;
+
+    // The heir first.
+    site.hubctl(&["pause", "site-apps-b"]).await;
+    site.tree.push(&[(a, &site.maps(&[("a", "2"), ("moved", "3")])), (b, &site.maps(&[("b", "1")]))]).await;
+    site.hubctl(&["sync", "site"]).await;
+    site.reaches("site-apps-a", EDGE, "Pending/SharedDiffers").await;
+    site.hubctl(&["resume", "site-apps-b"]).await;
+    site.becomes(MOVED, "/data/key", "3").await;
+
+    // Both at once, to an agent that was away for two commits.
+    site.without_agent(async {
+        for own in ["3", "4"] {
+            site.tree.push(&[(a, &site.maps(&[("a", own)])), (b, &site.maps(&[("b", "1"), ("moved", "4")]))]).await;
+            site.hubctl(&["sync", "site"]).await;
+        }
+    })
+    .await;
+    site.hubctl(&["sync", "site", "--wait"]).await;
+    site.becomes(MOVED, "/data/key", "4").await;
+    site.assert_survives(MOVED, &uid).await;
+    site.deliver(&[(b, &site.maps(&[("b", "1")]))]).await;
+    site.goes(MOVED).await;
+}
+
+#[tokio::test]
+async fn a_renamed_directory_keeps_its_objects_even_while_the_new_one_does_not_render() {
+    let site = Site::new("renames").await;
+    site.track(json!({})).await;
+    let moved = site.maps(&[("moved", "1")]);
+    site.deliver(&[("apps/old/a.yaml", &moved)]).await;
+    let uid = site.uid(MOVED).await;
+    site.deliver(&[("apps/old", ""), ("apps/new/a.yaml", &moved)]).await;
+    eventually("the old Work has gone", || async { site.work("site-apps-old", EDGE).await.is_none() }).await;
+    site.assert_survives(MOVED, &uid).await;
+
+    site.tree
+        .push(&[
+            ("apps/new", ""),
+            ("apps/newer/a.yaml", &site.maps(&[("moved", "2")])),
+            ("apps/newer/b.yaml", "kind: ["),
+        ])
+        .await;
+    assert_has(site.trouble().await, "apps/newer/b.yaml:1");
+    site.reaches("site-apps-new", EDGE, "Removing/Held").await;
+    site.stays(MOVED, "/data/key", "1").await;
+    site.deliver(&[("apps/newer/b.yaml", "")]).await;
+    eventually("the old Work has gone", || async { site.work("site-apps-new", EDGE).await.is_none() }).await;
+    site.assert_survives(MOVED, &uid).await;
+    site.becomes(MOVED, "/data/key", "2").await;
+}
+
+#[tokio::test]
+async fn a_commit_that_cannot_be_read_whole_updates_what_it_can_and_prunes_nothing() {
+    let site = Site::new("partial").await;
+    site.track(json!({})).await;
+    let files =
+        [("apps/a/a.yaml", site.maps(&[("a", "1"), ("moved", "1")])), ("apps/c/c.yaml", site.maps(&[("c", "1")]))];
+    site.deliver(&files.each_ref().map(|(file, text)| (*file, &**text))).await;
+    let uid = site.uid(MOVED).await;
+    let (kept, moved) = (site.maps(&[("a", "2")]), site.maps(&[("moved", "1")]));
+    let commit = site
+        .tree
+        .push(&[
+            ("apps/a/a.yaml", &kept),
+            ("apps/b/b.yaml", &moved),
+            ("apps/b/fairlead.yaml", "\npolcy: {}"),
+            ("apps/c", ""),
+        ])
+        .await;
+    assert_has(
+        site.trouble().await,
+        &format!("commit {}: apps/b/fairlead.yaml:2: polcy: unknown field", &commit[..12]),
+    );
+    site.becomes("configmaps/a", "/data/key", "2").await;
+    site.stays(MOVED, "/data/key", "1").await;
+    assert_eq!(site.bundles().await, ["site-apps-a", "site-apps-c"]);
+
+    site.deliver(&[("apps/b/fairlead.yaml", "")]).await;
+    site.goes("configmaps/c").await;
+    site.until("site-apps-a", EDGE, "pruning is done", |status| status["pruning"].is_null()).await;
+    site.assert_survives(MOVED, &uid).await;
+}
+
+#[tokio::test]
+async fn a_misspelt_key_in_a_kustomization_is_in_the_gitrepos_own_status() {
+    let site = Site::new("misspelt").await;
+    site.track(json!({})).await;
+    site.deliver(&[("apps/a/a.yaml", &site.maps(&[("a", "1")])), ("apps/a/kustomization.yaml", "resources: [a.yaml]")])
+        .await;
+    let commit = site.tree.push(&[("apps/a/kustomization.yaml", "resorces: [a.yaml]")]).await;
+    site.trouble().await;
+    let status = &site.get("gitrepos", "site").await.unwrap()["status"];
+    let error = &status["errors"]["first"][0];
+    assert_eq!(
+        (&status["commit"], &error["file"], &status["bundles"]["failed"]),
+        (&json!(commit), &json!("apps/a/kustomization.yaml"), &json!(1))
+    );
+    assert_has(&error["cause"], "resorces");
+    site.stays("configmaps/a", "/data/key", "1").await;
+}
+
+#[tokio::test]
+async fn a_commit_that_removes_most_bundles_and_a_misspelt_path_wait_for_approval() {
+    let site = Site::new("mass").await;
+    site.track(json!({})).await;
+    let files = ["a", "b", "c", "d"].map(|name| (format!("apps/{name}/a.yaml"), site.maps(&[(name, "1")])));
+    site.deliver(&files.each_ref().map(|(file, text)| (&**file, &**text))).await;
+    site.deliver(&[("apps/d", "")]).await;
+    site.goes("configmaps/d").await;
+
+    site.tree.push(&[("apps/b", ""), ("apps/c", "")]).await;
+    let trouble = site.trouble().await;
+    assert_has(&trouble, "the removal of 2 Bundles waits for approval");
+    site.stays("configmaps/b", "/data/key", "1").await;
+    assert_has(site.try_hubctl(&["approve", "removal", "site", "--id", "other"]).await.unwrap_err(), "no longer");
+    let command: Vec<_> = trouble.split('`').nth(1).unwrap().split(' ').skip(1).collect();
+    assert_has(site.hubctl(&command).await, "site-apps-c");
+    site.goes("configmaps/b").await;
+    site.has_bundles(&["site-apps-a"]).await;
+
+    site.track(json!({"paths": ["aps/*"]})).await;
+    assert_has(site.trouble().await, "aps/*: this entry of `paths` matches no directory");
+    site.stays("configmaps/a", "/data/key", "1").await;
+}
+
+#[tokio::test]
+async fn two_sources_never_overwrite_one_bundle_and_deleting_a_gitrepo_leaves_its_own() {
+    let site = Site::new("two-sources").await;
+    site.ship_as("taken", json!([config_map("taken", "by hand")]), "Ready").await;
+    site.track(json!({})).await;
+    let (own, rival) = (site.maps(&[("a", "1")]), site.maps(&[("taken", "by git")]));
+    site.tree.push(&[("apps/a/a.yaml", &own), ("apps/b/b.yaml", &rival), ("apps/b/fleet.yaml", "name: taken")]).await;
+    assert_has(site.trouble().await, "apps/b: Bundle taken exists, and does not come from this GitRepo");
+    site.tree.push(&[("apps/b/fleet.yaml", "name: site-apps-a")]).await;
+    assert_has(site.trouble().await, "would both be Bundle site-apps-a");
+    site.deliver(&[("apps/b", "")]).await;
+    assert_eq!(site.live("configmaps/taken").await["data"]["key"], "by hand");
+
+    site.write("other", &[("a.yaml", &rival)]);
+    for command in [&["apply", "other", "--name", "site-apps-a"][..], &["delete", "site-apps-a"]] {
+        assert_has(site.try_hubctl(command).await.unwrap_err(), "comes from GitRepo site");
+    }
+    let edit = json!({"spec": {"policy": {"mode": "DryRun"}}});
+    site.hub.plane.merge_patch(&site.path("bundles", "site-apps-a"), "a-person", edit).await;
+    site.shows("bundles", "site-apps-a", "/spec/policy", json!(null)).await;
+
+    let uid = site.uid("configmaps/a").await;
+    assert_has(site.hubctl(&["delete", "gitrepo", "site"]).await, "stays: 1 Bundle");
+    consistently("the Bundle stays", A_WHILE, || async { site.bundles().await == ["site-apps-a", "taken"] }).await;
+    site.track(json!({})).await;
+    site.hubctl(&["sync", "site", "--wait"]).await;
+    site.assert_survives("configmaps/a", &uid).await;
+    site.hubctl(&["delete", "gitrepo", "site", "--bundles", "--wait"]).await;
+    assert_eq!((site.find("configmaps/a").await, site.bundles().await), (None, vec!["taken".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_poll_undoes_neither_a_rollback_nor_a_pause_and_a_paused_gitrepo_writes_nothing() {
+    let site = Site::new("steering").await;
+    site.track(json!({"interval": "1s"})).await;
+    let file = |value| site.maps(&[("a", value)]);
+    let first = site.deliver(&[("apps/a/a.yaml", &file("1"))]).await;
+    site.deliver(&[("apps/a/a.yaml", &file("2"))]).await;
+    site.hubctl(&["rollback", "site-apps-a", "--wait"]).await;
+    site.tree.push(&[("README.md", "Words")]).await;
+    site.hubctl(&["sync", "site"]).await;
+    site.stays("configmaps/a", "/data/key", "1").await;
+    assert_has(site.hubctl(&["history", "site-apps-a"]).await, &format!("{}  Good", &first[..12]));
+
+    site.hubctl(&["pause", "site-apps-a"]).await;
+    site.tree.push(&[("apps/a/a.yaml", &file("3"))]).await;
+    site.shows("bundles", "site-apps-a", "/status/notReady/first/0/reason", "Paused").await;
+    site.hubctl(&["pause", "gitrepo", "site"]).await;
+    site.shows("gitrepos", "site", "/status/conditions/0/reason", "Paused").await;
+    site.tree.push(&[("apps/a/a.yaml", &file("4"))]).await;
+    site.hubctl(&["resume", "site-apps-a"]).await;
+    site.becomes("configmaps/a", "/data/key", "3").await;
+    site.stays("configmaps/a", "/data/key", "3").await;
+    site.hubctl(&["resume", "gitrepo", "site"]).await;
+    site.becomes("configmaps/a", "/data/key", "4").await;
+}

@@ -1,0 +1,62 @@
+//! Storing an order in its Work.
+
+use fairlead_shared::{
+    api::{BUNDLE_LABEL, Bundle, CLUSTER_LABEL, GIT_REPO_LABEL, REMOVING_LABEL, Work, WorkSpec},
+    facts::Facts,
+    kube::{ApiError, labelled, place},
+    schedule::{self, View},
+};
+use kube::ResourceExt;
+
+use crate::{
+    app::Hub,
+    audit::audit,
+    index::{Fleet, WorkKey},
+};
+
+/// Stores an order of this Bundle's over `work`.
+pub async fn give(hub: &Hub, bundle: &Bundle, work: Option<&Work>, spec: WorkSpec) -> Result<Work, ApiError> {
+    let workspace = place(&bundle.metadata).0;
+    let fresh = || labelled(workspace, &Work::name_for(&spec.bundle, &spec.cluster), []);
+    let mut order = Work { metadata: work.map_or_else(fresh, |work| work.metadata.clone()), spec, status: None };
+    let labels = [
+        (BUNDLE_LABEL, Some(order.spec.bundle.to_string())),
+        (CLUSTER_LABEL, Some(order.spec.cluster.to_string())),
+        (REMOVING_LABEL, order.spec.removal.map(|_| "true".into())),
+        (GIT_REPO_LABEL, bundle.git_repo().map(Into::into)),
+    ];
+    for (key, value) in labels {
+        order.labels_mut().remove(key);
+        order.labels_mut().extend(value.map(|value| (key.into(), value)));
+    }
+    // A first order has nothing to delete.
+    if work.is_some_and(|work| work.spec.order_id() != order.spec.order_id() || work.spec.removal.is_some()) {
+        order.spec.terms.keep_all = keep_all(&hub.index.fleet(), &order);
+    }
+    let stored = store(hub, &order).await?;
+    if let Some(why) = stored.spec.removal.filter(|_| work.is_some_and(|work| work.spec.removal.is_none())) {
+        let (bundle, cluster) = (&stored.spec.bundle, &stored.spec.cluster);
+        audit!("removal", workspace, %bundle, %cluster, ?why, "ordered a removal");
+    }
+    Ok(stored)
+}
+
+pub async fn store(hub: &Hub, order: &Work) -> Result<Work, ApiError> {
+    let _permit = hub.orders.acquire().await;
+    let stored = match order.metadata.resource_version {
+        Some(_) => hub.kube.replace(order).await?,
+        None => hub.kube.create(order).await?,
+    };
+    hub.learn(stored.clone());
+    Ok(stored)
+}
+
+/// Why the order may delete nothing yet.
+pub fn keep_all(fleet: &Fleet, work: &Work) -> Option<String> {
+    let key = WorkKey::of(work).filter(|_| !work.spec.terms.prune_now)?.cluster;
+    let (cluster, view) = (fleet.cluster(&key)?, fleet.view(&key.workspace));
+    let facts = Facts::of(&cluster, view.groups());
+    schedule::keep_all(work, &view, |heir| {
+        heir.spec.reach().includes(&facts) && !fairlead_render::is_skipped(&heir.spec, &facts)
+    })
+}

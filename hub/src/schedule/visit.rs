@@ -1,0 +1,218 @@
+//! One Bundle on one cluster: where it stands in the rollout, and the order that it needs now.
+
+use std::sync::Arc;
+
+use fairlead_shared::{
+    api::{Bundle, BundleSpec, Cluster, Placement, Removal, State, Work, WorkSpec},
+    facts::Facts,
+    history::History,
+    kube::ApiError,
+    name::ClusterName,
+    schedule::{Pair, View, dependencies, stage_of},
+};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{decide, orders, revising::Revising};
+use crate::{
+    app::Hub,
+    index::BundleKey,
+    revision::{Delivery, Holdup},
+    rollout::{Access, Health, Seat},
+};
+
+/// What the rollout has decided for a cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Errand {
+    /// Nothing new. It is looked at, and what it has is kept up to date.
+    Survey,
+    Admit(u32),
+    Withdraw,
+}
+
+#[derive(Default)]
+pub struct Visited {
+    /// With no reason, if only the rollout holds it back.
+    pub placement: Option<Placement>,
+    pub seat: Option<Seat>,
+    /// The UID of its Work, if it has the Bundle and is no longer a target.
+    pub leaving: Option<String>,
+    /// When to look again although nothing has happened.
+    pub due: Option<Instant>,
+    pub error: Option<ApiError>,
+}
+
+pub struct Visitor<'a> {
+    pub hub: &'a Hub,
+    pub key: &'a BundleKey,
+    pub bundle: &'a Bundle,
+    pub history: &'a History,
+    pub revising: &'a Revising,
+    /// The current revision's, if it may have overrides.
+    pub spec: Option<&'a BundleSpec>,
+}
+
+pub fn instant(time: Timestamp) -> Instant {
+    Instant::now() + Timestamp::now().duration_until(time).try_into().unwrap_or_default()
+}
+
+impl Visitor<'_> {
+    pub async fn visit(&self, name: &ClusterName, errand: Errand) -> Visited {
+        let cluster_key = self.key.beside(name);
+        let (cluster, work, facts) = {
+            let fleet = self.hub.index.fleet();
+            let Some(cluster) = fleet.cluster(&cluster_key) else { return Visited::default() };
+            let facts = Facts::of(&cluster, fleet.view(&self.key.workspace).groups());
+            (cluster, fleet.work(&cluster_key, &self.key.name), facts)
+        };
+        let (bundle, reach) = (self.bundle, &self.history.reach);
+        let pair = Pair { name: &self.key.name, bundle, reach, cluster_name: name, cluster: &cluster, facts: &facts };
+        let missing = pair.missing_group(&self.hub.index.fleet().view(&self.key.workspace), self.spec, work.as_deref());
+        if let Some(wait) = missing.filter(|_| work.as_ref().is_none_or(|work| work.spec.removal.is_none())) {
+            let seat = Some(self.seat(&pair, work.as_deref(), Access::Later));
+            return Visited { placement: Some(Placement::pending(name, &wait)), seat, ..Visited::default() };
+        }
+        if reach.includes(&facts) && !self.spec.is_some_and(|spec| fairlead_render::is_skipped(spec, &facts)) {
+            return self.target(&pair, work, errand).await;
+        }
+        let Some(work) = work else { return Visited::default() };
+        self.former_target(&pair, work, errand).await
+    }
+
+    async fn target(&self, pair: &Pair<'_>, mut work: Option<Arc<Work>>, errand: Errand) -> Visited {
+        let (name, mut visited) = (pair.cluster_name, Visited::default());
+        let (current, fallback) = (self.history.current(), self.history.fallback());
+        let deployed =
+            |work: &Option<Arc<Work>>| Some(work.as_ref().filter(|it| it.spec.removal.is_none())?.spec.revision);
+        let is_behind = |has: Option<u32>| has != current.map(|current| current.number);
+        let had = deployed(&work);
+        let gate = is_behind(had).then(|| self.hub.index.fleet().gate(self.key, pair));
+        let (closed, until) = gate.map(|gate| (gate.closed, gate.until)).unwrap_or_default();
+        // Without a rollout there is no later turn to wait for, so the order waits for the cluster.
+        let is_away = pair.cluster.spec.paused || pair.cluster.offline().is_some() && pair.reach.rollout.is_some();
+        let mut access = match (is_away, &closed) {
+            (true, _) if !pair.bundle.spec.paused => Access::Away,
+            (false, None) => Access::Open,
+            _ => Access::Later,
+        };
+        visited.due = until.map(instant);
+
+        let is_urgent = |number| had > Some(number) && self.history.rollback.as_ref().is_some_and(|it| it.now);
+        let revision = match errand {
+            Errand::Admit(number) if access == Access::Open || is_urgent(number) => self.history.get(number),
+            // The cluster itself may have changed, and with it what its revision renders to.
+            _ => current.into_iter().chain(fallback).find(|it| Some(it.number) == had && pair.pause().is_none()),
+        };
+        let standing = work.as_ref().map(|work| &work.spec);
+        let (mut order, mut holdup) = (standing.cloned(), None);
+        if let Some(revision) = revision {
+            match self.deliver(revision.number, pair, work.as_deref()).await {
+                Ok(delivery) => {
+                    let order = order.insert(decide::deployment(
+                        (pair.name, name),
+                        (self.history, revision),
+                        delivery,
+                        standing,
+                    ));
+                    order.groups = pair.groups(self.spec);
+                }
+                Err(found) => holdup = Some(found),
+            }
+        }
+        if let Some(order) = &mut order {
+            order.depends_on = dependencies(pair, &self.hub.index.fleet().view(&self.key.workspace), &order.depends_on);
+        }
+        visited.error = self.store(&mut work, order).await.err();
+
+        let own = work.as_ref().map(|work| work.placement(pair.cluster));
+        let offline =
+            pair.cluster.offline().map(|(reason, message)| Placement::new(name, State::Offline, reason, message));
+        visited.placement = match (holdup, &visited.error) {
+            (_, Some(error)) => Some(unordered(name, error)),
+            (Some(Holdup { state, reason, message, retry }), _) => {
+                access = if state == State::Failed || offline.is_some() { Access::Away } else { Access::Later };
+                visited.due = visited.due.into_iter().chain(retry).min();
+                offline.or(Some(Placement::new(name, state, reason, message)))
+            }
+            _ if !is_behind(deployed(&work)) => own,
+            _ => offline.or(own.filter(|own| own.state == State::Failed)).or(Some(match &closed {
+                Some(wait) => Placement::pending(name, wait),
+                None => Placement::new(name, State::Pending, "", ""),
+            })),
+        };
+        let mut seat = self.seat(pair, work.as_deref(), access);
+        // A write that failed may have been stored all the same.
+        if visited.error.is_some() {
+            (seat.has, seat.health) = (revision.map(|revision| revision.number).or(seat.has), Health::Progressing);
+        }
+        Visited { seat: Some(seat), ..visited }
+    }
+
+    async fn former_target(&self, pair: &Pair<'_>, work: Arc<Work>, errand: Errand) -> Visited {
+        let (name, spec) = (pair.cluster_name, &work.spec);
+        let created = self.history.current().map_or(Timestamp::MIN, |current| current.created);
+        let order = match (spec.removal, pair.pause()) {
+            (None, Some(wait)) => {
+                return Visited { placement: Some(Placement::pending(name, &wait)), ..Visited::default() };
+            }
+            (None, None) if errand != Errand::Withdraw => {
+                let placement = Some(Placement::new(name, State::Pending, "", ""));
+                return Visited { placement, leaving: work.metadata.uid.clone(), ..Visited::default() };
+            }
+            (Some(_), _) if spec.ordered_at.0 >= created => spec.clone(),
+            // An agent may be holding an older order, from a hub that was restored. A new revision is the way forward.
+            (why, _) => decide::removal(spec, why.unwrap_or(Removal::NoLongerTargeted), Timestamp::now().max(created)),
+        };
+        let mut work = Some(work);
+        match self.store(&mut work, Some(order)).await {
+            Ok(()) => Visited { placement: work.map(|work| work.placement(pair.cluster)), ..Visited::default() },
+            Err(error) => {
+                Visited { placement: Some(unordered(name, &error)), error: Some(error), ..Visited::default() }
+            }
+        }
+    }
+
+    async fn deliver(&self, number: u32, pair: &Pair<'_>, work: Option<&Work>) -> Result<Delivery, Holdup> {
+        let revision = self.history.get(number).expect("the rollout names only revisions of the history");
+        if let Some(content) = revision.content {
+            return Ok(Delivery { content, inputs: None });
+        }
+        let renders = self.revising.renders(self.hub, self.key, revision).await.map_err(Holdup::unreadable)?;
+        renders.deliver(self.hub, &self.key.beside(pair.cluster_name), (pair.cluster, pair.facts), work).await
+    }
+
+    async fn store(&self, work: &mut Option<Arc<Work>>, order: Option<WorkSpec>) -> Result<(), ApiError> {
+        let Some(mut order) = order else { return Ok(()) };
+        order.terms.attempt = order.terms.attempt.max(self.history.attempt);
+        if let Some(order) = decide::stamped(order, work.as_ref().map(|work| &work.spec)) {
+            *work = Some(orders::give(self.hub, self.bundle, work.as_deref(), order).await?.into());
+        }
+        Ok(())
+    }
+
+    fn seat(&self, pair: &Pair, work: Option<&Work>, access: Access) -> Seat {
+        let work = work.filter(|work| work.spec.removal.is_none());
+        let health = work.map_or(Health::Progressing, |work| health(work, pair.cluster));
+        Seat {
+            stage: stage_of(pair.reach.rollout.as_ref(), pair.facts),
+            has: work.map(|it| it.spec.revision),
+            health,
+            access,
+        }
+    }
+}
+
+fn health(work: &Work, cluster: &Cluster) -> Health {
+    let has_answered = work.status.as_ref().is_some_and(|it| it.report.revision == Some(work.spec.revision));
+    match work.placement(cluster).state {
+        State::Ready | State::Drifted => Health::Ready,
+        State::Failed => Health::Failed,
+        State::Offline if has_answered => Health::Offline,
+        State::Offline => Health::Silent,
+        State::Removing | State::Pending | State::Progressing => Health::Progressing,
+    }
+}
+
+fn unordered(cluster: &ClusterName, error: &ApiError) -> Placement {
+    Placement::new(cluster, State::Progressing, "NotOrdered", format!("cannot store the Work: {error}"))
+}

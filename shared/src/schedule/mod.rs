@@ -1,0 +1,105 @@
+//! What one cluster's place in a Bundle's rollout is, and what holds it there: pure functions of the workspace and the
+//! time. The hub acts on their answers, and `hubctl why` repeats them.
+
+mod depends;
+mod handover;
+mod window;
+
+use jiff::Timestamp;
+
+pub use self::{
+    depends::dependencies,
+    handover::{Donors, keep_all},
+    window::{Openness, check_window},
+};
+use crate::{
+    api::{Bundle, BundleSpec, Cluster, ClusterGroup, GitRepo, Reach, Rollout, Target, Wait, WaitReason, Work},
+    facts::Facts,
+    name::{BundleName, ClusterName, GroupName},
+};
+
+/// The objects of one workspace, as a cache or a set of lists has them.
+pub trait View {
+    fn bundles(&self) -> impl Iterator<Item = &Bundle>;
+    fn bundle(&self, name: &str) -> Option<&Bundle>;
+    fn groups(&self) -> impl Iterator<Item = &ClusterGroup>;
+    fn git_repo(&self, name: &str) -> Option<&GitRepo>;
+    fn work(&self, bundle: &BundleName, cluster: &ClusterName) -> Option<&Work>;
+    fn works_on(&self, cluster: &ClusterName) -> impl Iterator<Item = &Work>;
+}
+
+/// One Bundle on one Cluster.
+pub struct Pair<'a> {
+    pub name: &'a BundleName,
+    pub bundle: &'a Bundle,
+    pub reach: &'a Reach,
+    pub cluster_name: &'a ClusterName,
+    pub cluster: &'a Cluster,
+    pub facts: &'a Facts,
+}
+
+/// Whether a cluster may take a new revision, as far as it depends on that cluster alone.
+pub struct Gate {
+    pub closed: Option<Wait>,
+    /// When time alone will change that.
+    pub until: Option<Timestamp>,
+}
+
+impl Pair<'_> {
+    pub fn pause(&self) -> Option<Wait> {
+        let of_bundle = self.bundle.spec.paused.then(|| WaitReason::Paused.because("the Bundle is paused"));
+        of_bundle
+            .or_else(|| self.cluster.spec.paused.then(|| WaitReason::ClusterPaused.because("the Cluster is paused")))
+    }
+
+    pub fn gate(&self, view: &impl View, now: Timestamp) -> Gate {
+        if let Some(wait) = self.pause().or_else(|| depends::wait(self, view)) {
+            return Gate { closed: Some(wait), until: None };
+        }
+        let of_bundle = self.reach.rollout.as_ref().map_or(&[][..], |rollout| &rollout.windows);
+        let mut closes = None;
+        for (whose, windows) in [("the Bundle's", of_bundle), ("the Cluster's", &self.cluster.spec.windows)] {
+            let (wait, until) = match window::openness(windows, self.facts, now) {
+                Ok(Openness::Open(until)) => {
+                    closes = closes.into_iter().chain(until).min();
+                    continue;
+                }
+                Ok(Openness::Closed(opens)) => {
+                    (WaitReason::OutsideWindow.because(format!("{whose} next window opens at {opens:.0}")), Some(opens))
+                }
+                Err(cause) => (WaitReason::InvalidWindow.because(format!("{whose} {cause}")), None),
+            };
+            return Gate { closed: Some(wait), until };
+        }
+        Gate { closed: None, until: closes }
+    }
+
+    /// The cluster's groups that have a say in what it gets.
+    pub fn groups(&self, spec: Option<&BundleSpec>) -> Vec<GroupName> {
+        let is_picked = |(name, labels): &(&_, &_)| self.entries(spec).any(|entry| entry.picks(name, labels));
+        self.facts.groups.iter().filter(is_picked).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// A group that has gone says nothing about its clusters, so they keep what they have for as long as the Bundle
+    /// could mean it. And a stage that names a missing group must not pass for an empty one.
+    pub fn missing_group(&self, view: &impl View, spec: Option<&BundleSpec>, work: Option<&Work>) -> Option<Wait> {
+        let is_missing = |name: &&GroupName| !view.groups().any(|it| it.metadata.name.as_deref() == Some(name));
+        let had = work.iter().flat_map(|work| &work.spec.groups).filter(is_missing);
+        let mut had = had.filter(|name| self.entries(spec).any(|entry| entry.may_pick(name)));
+        let stages = self.reach.rollout.iter().flat_map(|rollout| &rollout.stages);
+        let mut staged = stages.filter_map(|stage| stage.cluster_group.as_ref()).filter(is_missing);
+        let name = had.next().or_else(|| staged.next().filter(|_| self.reach.includes(self.facts)))?;
+        Some(WaitReason::GroupMissing.because(format!("ClusterGroup {name} is missing, so nothing changes here")))
+    }
+
+    fn entries(&self, spec: Option<&BundleSpec>) -> impl Iterator<Item = Target> {
+        let overrides = spec.into_iter().flat_map(|spec| &spec.overrides).map(|one| one.target());
+        let stages = self.reach.rollout.iter().flat_map(|rollout| &rollout.stages).map(|stage| stage.target());
+        self.reach.targets.iter().chain(&self.reach.within).cloned().chain(overrides).chain(stages)
+    }
+}
+
+/// The position of a cluster's stage. One past the last is for those in none.
+pub fn stage_of(rollout: Option<&Rollout>, cluster: &Facts) -> usize {
+    rollout.iter().flat_map(|rollout| &rollout.stages).take_while(|stage| !stage.target().allows(cluster)).count()
+}
