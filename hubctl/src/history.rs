@@ -48,20 +48,18 @@ pub async fn load(hub: &Hub, name: &BundleName) -> anyhow::Result<(Bundle, Histo
 }
 
 pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
-    let (bundle, history) = load(hub, &options.bundle).await?;
+    let (_, history) = load(hub, &options.bundle).await?;
     if let Some(format) = options.output {
         return output::print(&format.write(&history.revisions)?);
     }
     let current = history.current().map(|current| current.number);
-    let is_out = bundle
-        .observed()
-        .is_some_and(|it| it.clusters.ready > 0 && it.clusters.ready + it.clusters.offline == it.clusters.targeted);
     let row = |revision: &Revision| {
         let is_current = Some(revision.number) == current;
         let (outcome, why) = match &revision.outcome {
             Some(Outcome::Failed(why)) => ("Failed", Some(why.clone())),
+            Some(Outcome::Undone(why)) => ("Undone", Some(why.clone())),
             Some(Outcome::Good) => ("Good", None),
-            None if is_current => (if is_out { "Good" } else { "RollingOut" }, None),
+            None if is_current => ("RollingOut", None),
             None => ("Superseded", None),
         };
         let approvals = revision

@@ -11,7 +11,7 @@ pub fn is_manifest(file: &str) -> bool {
 
 /// What this file makes of its directory, if it makes it something other than plain manifests. Applying the rest of such
 /// a directory as it stands would deliver templates and patches.
-fn other_tool(file: &str) -> Option<&'static str> {
+pub fn other_tool(file: &str) -> Option<&'static str> {
     match tree::name(file) {
         "Chart.yaml" => Some("a chart: give it a component with `helm`"),
         name if kustomize::FILES.contains(&name) => Some("a kustomization: give it a component with `kustomize`"),

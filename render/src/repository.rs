@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use crate::{
     Fault,
     directory::{CONFIGS, Directory, read_tree},
-    fleet, kustomize, tree, yaml,
+    fleet, plain, tree, yaml,
 };
 
 /// One entry of a GitRepo's `paths`.
@@ -60,6 +60,8 @@ pub struct Repository<'a> {
     root: &'a Path,
     configured: BTreeSet<String>,
     pub folders: BTreeSet<String>,
+    /// The links to directories that a pattern matches. They are not followed.
+    pub links: Vec<String>,
     /// The positions of the patterns that match no directory.
     pub unmatched: Vec<usize>,
 }
@@ -68,6 +70,7 @@ impl<'a> Repository<'a> {
     /// `root` must have no link in its own path.
     pub fn scan(root: &'a Path, patterns: &[Pattern]) -> Result<Self, Fault> {
         let (mut all, mut configured, mut whole) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut links = Vec::new();
         for entry in WalkDir::new(root) {
             let entry = entry.map_err(|error| Fault::at(".", error))?;
             let path = relative(root, entry.path());
@@ -75,10 +78,10 @@ impl<'a> Repository<'a> {
             if entry.file_type().is_dir() {
                 all.push(path);
             } else if entry.path().is_dir() && patterns.iter().any(|pattern| pattern.matches(&path)) {
-                return Err(Fault::at(path, "this is a link: put the directory that it leads to in `paths`"));
+                links.push(path);
             } else if CONFIGS.contains(&name) {
                 configured.insert(folder);
-            } else if name == "Chart.yaml" || kustomize::FILES.contains(&name) {
+            } else if plain::other_tool(name).is_some() {
                 whole.insert(folder);
             }
         }
@@ -88,7 +91,7 @@ impl<'a> Repository<'a> {
         let scanned = all.iter().filter(|folder| is_matched(folder) && !lineage(folder).skip(1).any(covers));
         let folders = scanned.chain(configured.iter().filter(|folder| is_reached(folder))).cloned().collect();
         let unmatched = (0..patterns.len()).filter(|at| !all.iter().any(|it| patterns[*at].matches(it))).collect();
-        Ok(Self { root, configured, folders, unmatched })
+        Ok(Self { root, configured, folders, links, unmatched })
     }
 
     /// `None` if the folder has nothing to deliver. The places in a fault are from the folder.
@@ -122,7 +125,8 @@ fn drop_other_tools_files(source: &mut Source) {
     };
     source.files.retain(|file, bytes| {
         let documents = yaml::documents(file, bytes, &mut Default::default());
-        !documents.is_ok_and(|documents| !documents.is_empty() && documents.iter().all(is_other))
+        plain::other_tool(file).is_some()
+            || !documents.is_ok_and(|documents| !documents.is_empty() && documents.iter().all(is_other))
     });
 }
 
@@ -170,6 +174,8 @@ mod tests {
     fn a_file_that_may_be_a_spoilt_manifest_is_kept() {
         let files = [("a.yaml", "Kind: A\nmetadata: {}"), ("b.yaml", "oops"), ("c.yaml", "{"), ("d.yaml", "a: 1")];
         assert_eq!(found(&[], &files), ["site: a.yaml b.yaml c.yaml"]);
+        let files = [("x/a.yaml", OBJECT), ("x/kustomization.yaml", "resources: [a.yaml]")];
+        assert_eq!(found(&[], &files), ["site: x/a.yaml x/kustomization.yaml"], "for the render to refuse");
         assert!(Pattern::all(&["../x".into()]).is_err() && Pattern::all(&["[".into()]).is_err());
     }
 }

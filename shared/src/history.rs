@@ -3,14 +3,17 @@
 //! They are not in the Bundle's status, because a restore from YAML drops that, and with it the times that keep a
 //! restored hub from downgrading its fleet. The history holds nothing of the manifests but their digests.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{BUNDLE_LABEL, Reach, Reply, is_default},
+    api::{BUNDLE_LABEL, OnFailure, Reach, Reply, is_default},
     content::{Digest, FormatError, read_versioned},
     json,
     kube::{Path, Typed, labelled, place},
@@ -71,6 +74,8 @@ pub enum Outcome {
     /// It has rolled out. Whatever happens to it later does not change that.
     Good,
     Failed(String),
+    /// It was good, and has been rolled back. Only a person can return to it.
+    Undone(String),
 }
 
 /// A revision's way through one stage.
@@ -116,7 +121,7 @@ impl Revision {
     }
 
     pub fn failure(&self) -> Option<&str> {
-        if let Some(Outcome::Failed(why)) = &self.outcome { Some(why) } else { None }
+        if let Some(Outcome::Failed(why) | Outcome::Undone(why)) = &self.outcome { Some(why) } else { None }
     }
 }
 
@@ -177,10 +182,22 @@ impl History {
         self.revisions.iter().rfind(|it| it.number < current && it.outcome == Some(Outcome::Good))
     }
 
+    pub fn is_provisional(&self) -> bool {
+        let rolls_back = self.reach.rollout.as_ref().is_some_and(|it| it.on_failure == OnFailure::Rollback);
+        let is_on_trial = self.current().is_some_and(|it| it.outcome.is_none()) && self.fallback().is_some();
+        self.rollback.is_some() || rolls_back && is_on_trial
+    }
+
     /// Makes an earlier revision the current one. None after it is given to a cluster again.
     pub fn roll_back(&mut self, rollback: Rollback, why: &str) {
-        let later = self.revisions.iter_mut().filter(|it| it.number > rollback.to && it.failure().is_none());
-        later.for_each(|revision| revision.outcome = Some(Outcome::Failed(why.into())));
+        for revision in &mut self.revisions {
+            revision.outcome = match (revision.number.cmp(&rollback.to), revision.outcome.take()) {
+                (Ordering::Greater, None) => Some(Outcome::Failed(why.into())),
+                (Ordering::Greater, Some(Outcome::Good)) => Some(Outcome::Undone(why.into())),
+                (Ordering::Equal, Some(Outcome::Undone(_))) => Some(Outcome::Good),
+                (_, outcome) => outcome,
+            };
+        }
         self.rollback = Some(rollback);
     }
 

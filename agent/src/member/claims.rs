@@ -3,7 +3,7 @@
 //! This is rebuilt from the records at start. Which of them *holds* a shared object is written on the object.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Weak},
 };
 
@@ -16,7 +16,11 @@ use crate::record::Hash;
 type Objects = Arc<Mutex<HashMap<ObjectId, Weak<Object>>>>;
 
 #[derive(Default)]
-pub struct Claims(Objects);
+pub struct Claims {
+    objects: Objects,
+    /// What each Work has in a DryRun, and so in no inventory.
+    rehearsed: Mutex<BTreeMap<BundleName, HashSet<ObjectId>>>,
+}
 
 struct Object {
     id: ObjectId,
@@ -45,11 +49,24 @@ pub struct Claim {
 }
 
 impl Claims {
+    pub fn rehearse(&self, bundle: &BundleName, objects: HashSet<ObjectId>) {
+        let mut rehearsed = self.rehearsed.lock();
+        if objects.is_empty() {
+            rehearsed.remove(bundle)
+        } else {
+            rehearsed.insert(bundle.clone(), objects)
+        };
+    }
+
+    pub fn rehearser(&self, id: &ObjectId) -> Option<BundleName> {
+        self.rehearsed.lock().iter().find(|(_, objects)| objects.contains(id)).map(|(bundle, _)| bundle.clone())
+    }
+
     pub fn claim(&self, id: &ObjectId, bundle: &BundleName) -> Claim {
-        let mut all = self.0.lock();
+        let mut all = self.objects.lock();
         let object = all.get(id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (users, turn) = Default::default();
-            let object = Arc::new(Object { id: id.clone(), all: self.0.clone(), users, turn });
+            let object = Arc::new(Object { id: id.clone(), all: self.objects.clone(), users, turn });
             all.insert(id.clone(), Arc::downgrade(&object));
             object
         });

@@ -240,6 +240,7 @@ impl Pruner {
                 live: if let Sight::Present { found, .. } = &leaver.sight { Some(found) } else { None },
                 on_remove: estate.on_remove(&inventory[id].standing, Some(id)),
                 other_user: estate.claims.get(id).and_then(Claim::other_user),
+                rehearser: pass.member.claims.rehearser(id),
             })
             .collect();
         let mut fates = plan::plan(pass.bundle, &unwanted, &wanted).into_iter();

@@ -26,6 +26,8 @@ pub struct Unwanted<'a> {
     /// The most cautious of the policy that it was applied under and the present one.
     pub on_remove: OnRemove,
     pub other_user: Option<BundleName>,
+    /// A Work that has it in a DryRun.
+    pub rehearser: Option<BundleName>,
 }
 
 /// What matters of a live object when it is unwanted.
@@ -93,6 +95,7 @@ fn fate(bundle: &BundleName, one: &Unwanted, wanted: &HashSet<&str>) -> Fate {
         (Some(heir), _, _, on_remove) => Fate::Bequeath { heir: heir.clone(), on_remove },
         (_, Some(holder), ..) if holder != bundle => keep(&format!("Bundle {holder} holds it")),
         (_, _, Some(annotation), _) => keep(&format!("it is annotated {annotation}")),
+        _ if let Some(other) = &one.rehearser => keep(&format!("Bundle {other} has it in a DryRun")),
         (.., OnRemove::Keep) => keep("onRemove is Keep"),
         (.., OnRemove::DeleteAll) => Fate::Delete,
         _ if holds_data(one.id) => keep("deleting it could lose data"),
@@ -119,7 +122,14 @@ mod tests {
             .collect();
         let unwanted: Vec<_> = known
             .iter()
-            .map(|(id, entry, found)| Unwanted { id, entry, live: Some(found), on_remove, other_user: None })
+            .map(|(id, entry, found)| Unwanted {
+                id,
+                entry,
+                live: Some(found),
+                on_remove,
+                other_user: None,
+                rehearser: None,
+            })
             .collect();
         plan(&bundle, &unwanted, &HashSet::new()).into_iter().map(|fate| fate == Fate::Delete).collect()
     }

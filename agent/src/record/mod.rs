@@ -191,7 +191,7 @@ impl Record {
 
 impl Hash {
     pub fn of(bytes: &[u8]) -> Self {
-        Self(Digest::of(bytes).bytes().first_chunk().map_or(0, |first| u64::from_be_bytes(*first)))
+        Self(Digest::of(bytes).number())
     }
 
     pub fn of_json(value: &impl Serialize) -> Self {

@@ -142,11 +142,13 @@ impl Worker {
                 self.claims.insert(id.clone(), self.member.claims.claim(id, &self.bundle));
             }
         }
-        let mut wanted = HashSet::new();
+        let (mut wanted, mut rehearsed) = (HashSet::new(), HashSet::new());
         for (item, wish) in self.plan.wishes().filter(|_| !ledger.removing) {
             wanted.insert(&item.id);
+            rehearsed.extend((wish.is_none() && !ledger.orphan).then(|| item.id.clone()));
             self.claims.get(&item.id).inspect(|claim| claim.wish(wish.map(|hash| (hash, &item.bell)), ledger.orphan));
         }
+        self.member.claims.rehearse(&self.bundle, rehearsed);
         let unwanted: BTreeSet<_> = ledger.inventory.keys().filter(|id| !wanted.contains(id)).cloned().collect();
         unwanted.iter().for_each(|id| self.claims[id].wish(None, false));
         let amendments = self.plan.stages.iter().flat_map(|stage| &stage.amendments).filter(|_| !ledger.removing);

@@ -166,6 +166,13 @@ impl Worker {
                            change the Bundle, or run `hubctl approve restore`";
             return Err(Box::new(Report::new(State::Pending, HUB_BEHIND, message)));
         }
+        if terms.halted && !is_same {
+            return Err(Box::new(Report::new(
+                State::Pending,
+                "Halted",
+                "the revision failed before it had arrived here",
+            )));
+        }
         let terms = if is_behind { self.ledger.terms.clone() } else { terms };
         let is_retry = terms.attempt > self.ledger.terms.attempt;
         let about_objects = |terms: &Terms| (terms.rollback, terms.hold_until);

@@ -211,3 +211,106 @@ async fn a_poll_undoes_neither_a_rollback_nor_a_pause_and_a_paused_gitrepo_write
     site.hubctl(&["resume", "gitrepo", "site"]).await;
     site.becomes("configmaps/a", "/data/key", "4").await;
 }
+
+#[tokio::test]
+async fn the_bundles_that_a_commit_adds_do_not_release_the_brake_on_those_that_it_removes() {
+    let site = Site::new("diluted").await;
+    site.track(json!({})).await;
+    let file = |name: &str| (format!("apps/{name}/a.yaml"), site.maps(&[(name, "1")]));
+    let ([a, b, c], [d, e]) = (["a", "b", "c"].map(file), ["d", "e"].map(file));
+    site.deliver(&[(&a.0, &a.1), (&b.0, &b.1), (&c.0, &c.1)]).await;
+    site.tree.push(&[("apps/a", ""), ("apps/b", ""), (&d.0, &d.1), (&e.0, &e.1)]).await;
+    site.trouble().await;
+    site.reaches("site-apps-e", EDGE, "Ready").await;
+    assert_has(site.trouble().await, "that is most of its 3");
+    site.stays("configmaps/a", "/data/key", "1").await;
+}
+
+#[tokio::test]
+async fn a_move_that_is_stuck_survives_a_revert_a_second_rename_and_the_deletion_of_its_gitrepo() {
+    let site = Site::new("stuck-moves").await;
+    site.track(json!({})).await;
+    let [both, own, moved] =
+        [&[("a", "1"), ("moved", "1")][..], &[("a", "1")], &[("moved", "1")]].map(|it| site.maps(it));
+    site.deliver(&[("apps/a/a.yaml", &both)]).await;
+    let uid = site.uid(MOVED).await;
+    let get_stuck = async |files: &[(&str, &str)]| {
+        site.tree.push(files).await;
+        site.trouble().await;
+        site.until("site-apps-a", EDGE, "pruning waits", |it| it["pruning"].is_object()).await;
+    };
+    let revert = async || {
+        site.tree.git(&["revert", "--no-edit", "HEAD"]).await;
+        site.deliver(&[]).await;
+        site.assert_survives(MOVED, &uid).await;
+    };
+    get_stuck(&[("apps/a", ""), ("apps/b/a.yaml", &both), ("apps/b/bad.yaml", "kind: [")]).await;
+    revert().await;
+    let unreadable = [("apps/a/a.yaml", &*own), ("apps/b/a.yaml", &moved), ("apps/b/fairlead.yaml", "polcy: {}")];
+    get_stuck(&unreadable).await;
+    revert().await;
+
+    get_stuck(&[("apps/a/a.yaml", &own), ("apps/b/a.yaml", &moved), ("apps/b/bad.yaml", "kind: [")]).await;
+    get_stuck(&[("apps/b", ""), ("apps/z/a.yaml", &moved), ("apps/z/bad.yaml", "kind: [")]).await;
+    site.stays(MOVED, "/metadata/uid", uid.clone()).await;
+    site.deliver(&[("apps/z", ""), ("apps/a/a.yaml", &both)]).await;
+
+    get_stuck(&unreadable).await;
+    site.hubctl(&["delete", "gitrepo", "site"]).await;
+    site.stays(MOVED, "/metadata/uid", uid).await;
+}
+
+#[tokio::test]
+async fn an_object_survives_a_move_to_a_bundle_that_rolls_back_or_is_a_dry_run() {
+    let site = Site::new("weak-heirs").await;
+    site.track(json!({})).await;
+    let (own, moved) = (site.maps(&[("a", "1")]), site.maps(&[("moved", "1")]));
+    let config = json!({"defaultNamespace": site.name, "rollout": {"onFailure": "Rollback"}}).to_string();
+    let b = [("apps/b/b.yaml", &*site.maps(&[("b", "1")])), ("apps/b/fairlead.yaml", &config)];
+    site.deliver(&[("apps/a/a.yaml", &own), ("apps/a/moved.yaml", &moved), b[0], b[1]]).await;
+    let uid = site.uid(MOVED).await;
+
+    let failing = job("migrate", "crash").to_string();
+    site.tree.push(&[("apps/a/moved.yaml", ""), ("apps/b/moved.yaml", &moved), ("apps/b/job.yaml", &failing)]).await;
+    site.trouble().await;
+    site.shows("bundles", "site-apps-b", "/status/conditions/1/reason", "RolledBack").await;
+    site.goes("batch/v1/jobs/migrate").await;
+    site.stays(MOVED, "/metadata/uid", uid.clone()).await;
+    site.deliver(&[("apps/b/job.yaml", "")]).await;
+
+    let dry = [("apps/c/moved.yaml", &*moved), ("apps/c/fairlead.yaml", "policy: {mode: DryRun}")];
+    site.deliver(&[("apps/b/moved.yaml", ""), dry[0], dry[1]]).await;
+    let status = site.until("site-apps-b", EDGE, "it is kept", |it| it["kept"].is_object()).await;
+    assert_has(&status["kept"], "Bundle site-apps-c has it in a DryRun");
+    site.assert_survives(MOVED, &uid).await;
+}
+
+#[tokio::test]
+async fn a_ref_that_cannot_be_fetched_does_not_give_the_last_commit_to_new_targets() {
+    let site = Site::new("stale-ref").await;
+    site.track(json!({"targets": [{"clusterName": "other"}]})).await;
+    site.tree.push(&[("apps/a/a.yaml", &site.maps(&[("a", "1")]))]).await;
+    site.hubctl(&["sync", "site"]).await;
+    site.track(json!({"ref": {"branch": "prodd"}})).await;
+    assert_has(site.trouble().await, "prodd");
+    consistently("nothing is ordered", A_WHILE, || async { site.work("site-apps-a", EDGE).await.is_none() }).await;
+}
+
+#[tokio::test]
+async fn a_bundle_that_the_api_server_refuses_is_reported_and_tried_again() {
+    let site = Site::new("quota").await;
+    let (path, counted) = ("/api/v1/namespaces/quota/resourcequotas/few", json!({"count/bundles.fairlead.dev": "0"}));
+    site.hub
+        .plane
+        .server_side_apply(path, "test", with(object("v1", "ResourceQuota", "few"), "/spec/hard", counted.clone()))
+        .await;
+    site.hub
+        .plane
+        .merge_patch(&format!("{path}/status"), "test", json!({"status": {"hard": counted, "used": counted}}))
+        .await;
+    site.track(json!({})).await;
+    site.tree.push(&[("apps/a/a.yaml", &site.maps(&[("a", "1")]))]).await;
+    assert_has(site.trouble().await, "exceeded quota");
+    site.hub.plane.delete(path).await;
+    eventually("a sync succeeds", || site.try_hubctl(&["sync", "site", "--wait"])).await;
+}

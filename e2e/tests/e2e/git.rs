@@ -109,6 +109,17 @@ async fn a_submodule_is_followed_but_neither_it_nor_a_url_nor_a_link_can_name_a_
     link(&library.folder.to_string_lossy(), &local).await;
     assert_has(site.trouble().await, "transport 'file' not allowed");
 
+    site.tree.push(&[(".gitmodules", "")]).await;
+    for _ in 0..2 {
+        assert_has(site.trouble().await, "No url found for submodule path 'apps/a'");
+    }
+    link(&library.url.replace("://", "://me:in-the-url@"), &local).await;
+    let trouble = site.trouble().await;
+    assert!(
+        trouble.contains("library.git") && !trouble.contains("in-the-url") && !trouble.contains("fairlead-git-"),
+        "{trouble}"
+    );
+
     link("../library.git", &library.git(&["rev-parse", "HEAD^"]).await).await;
     std::fs::create_dir_all(site.tree.folder.join("apps/b")).unwrap();
     std::os::unix::fs::symlink(library.folder.join("a.yaml"), site.tree.folder.join("apps/b/a.yaml")).unwrap();
@@ -199,6 +210,7 @@ async fn each_forges_webhook_starts_a_sync_and_only_with_the_secret() {
         assert_eq!(send(header, proof("shared"), body).await, (200, "syncing 1 GitRepo\n".into()));
         site.becomes(A, "/data/key", value).await;
     }
+    assert_eq!(send("x-gitea-signature", sign("shared", &named), &form).await.1, "syncing 1 GitRepo\n");
     let other = named.replace("Team", "other-team");
     assert_eq!(send("x-gitlab-token", "shared".into(), &other).await.1, "syncing 0 GitRepos\n");
 }

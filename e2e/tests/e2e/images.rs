@@ -128,3 +128,33 @@ async fn every_page_is_read_with_each_kind_of_login_and_after_the_wait_that_a_42
         workspace.shows("imagescans", name, "/status/latestTag", "1.0.0").await;
     }
 }
+
+#[tokio::test]
+async fn tags_beyond_a_full_page_are_read_from_a_registry_that_sends_no_link() {
+    let (workspace, registry) =
+        tokio::join!(async { Workspace::new(shared_hub().await, "unlinked").await }, ImageServer::start(Login::Basic));
+    for tag in (0..1000).map(|patch| format!("1.0.{patch}")).chain(["1.1.0".into()]) {
+        registry.push(&tag).await;
+    }
+    workspace.store("ImageScan", "web", json!({"image": registry.plain_image(), "plainHttp": true})).await;
+    workspace.shows("imagescans", "web", "/status/latestTag", "1.1.0").await;
+}
+
+#[tokio::test]
+async fn markers_in_a_new_path_are_rewritten_and_two_gitrepos_do_not_fight_over_one() {
+    let (site, registry) = tokio::join!(Site::new("rivals"), ImageServer::start(Login::Basic));
+    site.hub_secret("registry", registry.docker_credentials()).await;
+    tokio::join!(registry.push("1.0.0"), registry.push("2.0.0"));
+    site.track(json!({})).await;
+    site.deliver(&[("apps/a/a.yaml", &site.maps(&[("a", "1")])), ("more/web.yaml", &manifest(&site.name, "old"))])
+        .await;
+    site.store("ImageScan", "web", scan(&registry, "^1")).await;
+    site.shows("imagescans", "web", "/status/conditions/1/reason", "NoMarkers").await;
+    site.track(json!({"paths": ["apps/*", "more"]})).await;
+    site.shows("imagescans", "web", "/status/conditions/1/reason", "Committed").await;
+
+    site.store("GitRepo", "other", json!({"repo": site.tree.url, "secretRef": {"name": "git"}})).await;
+    site.store("ImageScan", "rival", with(with(scan(&registry, "^2"), "/gitRepo", "other"), "/tagName", "web")).await;
+    let refusal = "more/web.yaml: ImageScan web, of another GitRepo, has the tagName web too";
+    site.shows("imagescans", "rival", "/status/conditions/1/message", refusal).await;
+}

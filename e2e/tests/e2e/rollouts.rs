@@ -241,3 +241,68 @@ async fn approving_a_prune_deletes_what_was_shown_although_the_revision_is_not_r
     scene.ship(json!([deployment("slow")]), "Progressing").await;
     scene.stays("configmaps/b", "/data/key", "1").await;
 }
+
+#[tokio::test]
+async fn neither_a_hold_nor_a_retry_lets_a_healthy_cluster_past_the_budget() {
+    let fleet = Several::new("rewritten", &["prod1", "prod2", "prod3"]).await;
+    let rollout = json!({"maxUnavailable": 1, "maxFailures": 1});
+    fleet.release("v1", &rollout).await;
+    fleet.state_is("RolledOut").await;
+    fleet.release("slow", &rollout).await;
+    fleet.gets_to(&[2, 1, 1]).await;
+    fleet.hubctl(&["hold", "app", "--cluster", "prod3"]).await;
+    fleet.hubctl(&["retry", "app"]).await;
+    fleet.stops_at(&[2, 1, 1]).await;
+
+    // One failure is tolerated, but it leaves no budget to go on with.
+    fleet.order("app", json!([job("migrate", "crash")]), json!({"rollout": rollout})).await;
+    fleet.state_is("Halted").await;
+    fleet.stops_at(&[3, 1, 1]).await;
+}
+
+#[tokio::test]
+async fn a_cluster_that_missed_its_order_does_not_begin_on_it_once_the_revision_has_failed() {
+    let fleet = Several::new("missed", &["prod1", "prod2"]).await;
+    let spec = json!({"rollout": {"maxUnavailable": 2}});
+    fleet.order("app", json!([config_map("a", "1")]), spec.clone()).await;
+    fleet.state_is("RolledOut").await;
+    fleet.agents["prod2"].process.signal(rustix::process::Signal::STOP);
+    fleet.order("app", json!([config_map("a", "2"), job("migrate", "crash")]), spec).await;
+    fleet.state_is("Halted").await;
+    fleet.stop("prod2").await;
+    fleet.agents["prod2"].process.start();
+    fleet.reaches("app", "prod2", "Pending/Halted").await;
+    assert_eq!(fleet.member.get(&fleet.at("prod2", "/api/v1", "configmaps/a")).await.unwrap()["data"]["key"], "1");
+}
+
+#[tokio::test]
+async fn a_revision_that_no_longer_renders_does_not_keep_away_the_next_and_an_offline_cluster_keeps_its_window() {
+    let fleet = Several::new("mended", &["prod1"]).await;
+    let component =
+        json!({"name": "main", "template": true, "resources": [config_map("a", "${{ cluster.labels.env }}")]});
+    fleet.order("app", json!([]), json!({"components": [component]})).await;
+    fleet.state_is("RolledOut").await;
+    fleet.edit_cluster("prod1", json!({"metadata": {"labels": {"env": null}}})).await;
+    fleet.why("app", "prod1", "RenderFailed").await;
+    fleet.order("app", json!([config_map("a", "2")]), json!({})).await;
+    fleet.gets_to(&[2]).await;
+
+    fleet.edit_cluster("prod1", json!({"spec": {"windows": [{"cron": "* * * * *", "duration": "1h"}]}})).await;
+    fleet.stop("prod1").await;
+    fleet.order("app", json!([config_map("a", "3")]), json!({})).await;
+    fleet.stops_at(&[2]).await;
+}
+
+#[tokio::test]
+async fn a_revision_that_has_rolled_out_stays_one_to_return_to() {
+    let scene = Scene::new("returns").await;
+    for value in ["1", "2"] {
+        scene.ship(json!([config_map("a", value), deployment("v1")]), "Ready").await;
+        scene.shows("bundles", "app", "/status/ready", "1/1").await;
+    }
+    scene.ship(json!([config_map("a", "3"), deployment("v1")]), "Ready").await;
+    for value in ["1", "2"] {
+        scene.hubctl(&["rollback", "app", "--wait", "--to", value]).await;
+        scene.becomes("configmaps/a", "/data/key", value).await;
+    }
+}

@@ -125,3 +125,45 @@ async fn a_mass_withdrawal_waits_for_an_approval_of_exactly_those_clusters_acros
     fleet.state_is("RolledOut").await;
     assert_eq!(fleet.audited("removal", &["cluster"]).len(), 5);
 }
+
+#[tokio::test]
+async fn pausing_and_resuming_a_cluster_does_not_release_the_brake() {
+    let fleet = Several::new("paused-brake", &["prod1"]).await;
+    fleet.order("app", json!([config_map("a", "1")]), json!({})).await;
+    fleet.state_is("RolledOut").await;
+    fleet.hubctl(&["pause", "cluster", "prod1"]).await;
+    fleet.order("app", json!([config_map("a", "1")]), json!({"targets": [{"clusterName": "prdo1"}]})).await;
+    for step in ["resume", "pause", "resume"] {
+        fleet.state_is("Braked").await;
+        fleet.hubctl(&[step, "cluster", "prod1"]).await;
+    }
+    fleet.stops_at(&[1]).await;
+}
+
+#[tokio::test]
+async fn a_stage_waits_for_a_group_that_it_picks_by_label_until_that_is_back_under_any_name() {
+    let fleet = Several::new("lost-stage", &["canary1", "prod1"]).await;
+    let group = async |name: &str| {
+        let group = with(object("fairlead.dev/v1alpha1", "ClusterGroup", name), "/metadata/labels/env", "first");
+        fleet.hub.plane.create(&fleet.path("clustergroups", ""), with(group, "/spec/selector", env("canary"))).await;
+    };
+    let rollout = json!({"stages": [{"name": "first", "clusterGroupSelector": env("first")}]});
+    group("old").await;
+    fleet.release("v1", &rollout).await;
+    fleet.state_is("RolledOut").await;
+    fleet.hub.plane.delete(&fleet.path("clustergroups", "old")).await;
+    fleet.release("v2", &rollout).await;
+    fleet.stops_at(&[1, 1]).await;
+    group("new").await;
+    fleet.gets_to(&[2, 2]).await;
+}
+
+#[tokio::test]
+async fn the_approval_of_a_stage_does_not_cover_clusters_that_have_entered_it_since() {
+    let mut fleet = Several::new("widened", &["prod1"]).await;
+    fleet.release("v1", &json!({"stages": [{"name": "all", "requireApproval": true}]})).await;
+    let shown = fleet.why("app", "prod1", "AwaitingApproval").await["next"].as_str().unwrap().to_owned();
+    fleet.add(&["prod2"]).await;
+    fleet.shows("bundles", "app", "/status/awaiting/0/names/total", 2).await;
+    assert_has(fleet.try_hubctl(&shown.split(' ').skip(1).collect::<Vec<_>>()).await.unwrap_err(), "no longer");
+}

@@ -15,6 +15,9 @@ use super::remote::{Head, Remote};
 /// Files are read, and written back, byte for byte as the repository has them.
 const ATTRIBUTES: &str = "* -text -ident -filter -working-tree-encoding\n";
 const SHA_256_DIGITS: usize = 64;
+/// How the modes of index entries begin.
+const FILE: &str = "100";
+const SUBMODULE: &str = "160";
 
 pub struct Checkout {
     _folder: TempDir,
@@ -42,10 +45,10 @@ impl Checkout {
         // The ref may have moved on since it was looked up.
         let ids = checkout.git(remote, &["rev-parse", "FETCH_HEAD", "FETCH_HEAD^{commit}"])?;
         let (id, commit) = ids.split_once('\n').ok_or("git fetched nothing")?;
-        let had_submodules = checkout.tree.join(".gitmodules").exists();
         checkout.git(remote, &["checkout", "-q", "--force", "--detach", commit])?;
-        if had_submodules || checkout.tree.join(".gitmodules").exists() {
-            checkout.git(remote, &["clean", "-qffdx"])?;
+        checkout.git(remote, &["clean", "-qffdx"])?;
+        // Whatever .gitmodules says: a submodule that is left empty would look like a directory that has been removed.
+        if !checkout.entries(remote, SUBMODULE)?.is_empty() {
             checkout.git(remote, &["submodule", "-q", "sync", "--recursive"])?;
             checkout.git(
                 remote,
@@ -90,9 +93,13 @@ impl Checkout {
 
     /// The ordinary files of the commit itself, so neither links nor those of a submodule.
     pub fn files(&self, remote: &Remote) -> Result<Vec<String>, String> {
+        self.entries(remote, FILE)
+    }
+
+    fn entries(&self, remote: &Remote, mode: &str) -> Result<Vec<String>, String> {
         let listed = self.git(remote, &["ls-files", "-z", "--stage"])?;
-        let ordinary = listed.split('\0').filter(|entry| entry.starts_with("100"));
-        Ok(ordinary.filter_map(|entry| Some(entry.split_once('\t')?.1.into())).collect())
+        let chosen = listed.split('\0').filter(|entry| entry.starts_with(mode));
+        Ok(chosen.filter_map(|entry| Some(entry.split_once('\t')?.1.into())).collect())
     }
 
     /// Commits what has changed in the tree, and pushes it, never by force. If that fails, the tree is as it was.

@@ -32,7 +32,7 @@ pub use self::webhook::serve_webhooks;
 use self::{
     checkout::Checkout,
     poll::{Marking, Poll},
-    reading::{Reading, file_error},
+    reading::{Reading, Subject, file_error},
     scans::Scans,
     sync::{Answers, Plan},
 };
@@ -104,9 +104,10 @@ impl Repos {
         let (asked, images) =
             ((repo.metadata.generation.unwrap_or_default(), asked), Scans::of(&self.hub, key).images());
         if !repo.spec.paused && (asked != memory.polled || images != memory.images || memory.pace.is_due()) {
-            if images != memory.images {
+            if images != memory.images || asked.0 != memory.polled.0 {
                 (memory.images, memory.marking) = (images, None);
             }
+            memory.answers.retain(|_, (_, answer)| answer.is_ok());
             memory.failure = self.poll(key, repo, memory).await.err();
             memory.pace.rest(repo.spec.interval.map_or(INTERVAL, |it| it.0), memory.failure.is_none());
         }
@@ -134,7 +135,7 @@ impl Repos {
         let is_asked = repo.annotations().get(SYNC_ANNOTATION).is_some_and(|asked| *asked != memory.polled.1);
         let is_doubted = |bundle: &Arc<Bundle>| is_asked && is_doubted(bundle);
         let stands = |it: &&Reading| {
-            it.paths == repo.spec.paths && !bundles.iter().any(is_doubted) && !lacks_files(it, &bundles)
+            it.of == Subject::of(&repo.spec) && !bundles.iter().any(is_doubted) && !lacks_files(it, &bundles)
         };
         let poll = Poll {
             name: key.name.to_string(),
@@ -147,6 +148,7 @@ impl Repos {
                 .filter_map(|it| Some(it.spec.source.as_ref()?.digest))
                 .collect(),
             images: memory.images.clone(),
+            rivals: Scans::of(&self.hub, key).rivals_beside(&self.hub, key, repo),
             marked: memory.marking.as_ref().and_then(|marking| Some(marking.as_ref().ok()?.commit.clone())),
         };
         let mut checkout = memory.checkout.take();
@@ -173,7 +175,8 @@ impl Repos {
         status: &mut GitRepoStatus,
     ) -> Result<Vec<FileError>, ApiError> {
         let (hub, bundles) = (&*self.hub, self.bundles(key));
-        let Some(reading) = memory.reading.as_mut() else {
+        // What another ref had is not for this spec's targets and policy.
+        let Some(reading) = memory.reading.as_mut().filter(|it| it.of == Subject::of(&repo.spec)) else {
             return Ok(status.errors.first.iter().filter(|_| status.incomplete).cloned().collect());
         };
         if lacks_files(reading, &bundles) {
@@ -183,6 +186,7 @@ impl Repos {
             return Ok(reading.errors.clone());
         }
         let (mut plan, is_catching_up) = (Plan::new(repo, reading, &bundles, &memory.answers), status.incomplete);
+        status.last_whole = plan.total;
         (status.commit, status.reference) = (reading.commit.clone(), reading.reference.clone());
         // This is stored first, so that it holds back pruning however the writes end.
         if plan.may_move_objects() && !status.incomplete {

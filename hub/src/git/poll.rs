@@ -29,8 +29,16 @@ pub struct Poll {
     pub stored: HashSet<Digest>,
     /// By the name in their markers.
     pub images: BTreeMap<String, Image>,
+    pub rivals: Vec<Rival>,
     /// The commit that is known to have those images.
     pub marked: Option<String>,
+}
+
+/// An ImageScan of another GitRepo on the same branch, which would write something else to a marker.
+pub struct Rival {
+    pub scan: String,
+    pub marker: String,
+    pub paths: Vec<Pattern>,
 }
 
 pub struct Polled {
@@ -71,7 +79,7 @@ impl Poll {
             checkout = Checkout::at(Some(checkout), &remote, head)?;
         }
         let is_new = self.read != Some((checkout.commit.clone(), checkout.head.short_name().into()));
-        let reading = is_new.then(|| Reading::of(&checkout, &self.name, &self.spec.paths, &self.stored)).transpose()?;
+        let reading = is_new.then(|| Reading::of(&checkout, &self.name, &self.spec, &self.stored)).transpose()?;
         Ok(Polled { checkout, reading, marking })
     }
 
@@ -89,6 +97,11 @@ impl Poll {
             let (after, marks) =
                 rewrite(&before, &self.images).map_err(|(line, cause)| format!("{file}:{line}: {cause}"))?;
             for (name, is_changed) in marks {
+                let is_there =
+                    |it: &&Rival| it.marker == name && it.paths.iter().any(|it| it.reaches(tree::folder(&file)));
+                if let Some(Rival { scan, .. }) = self.rivals.iter().find(is_there) {
+                    return Err(format!("{file}: ImageScan {scan}, of another GitRepo, has the tagName {name} too"));
+                }
                 marking.changed.extend(is_changed.then(|| name.clone()));
                 *marking.fields.entry(name).or_default() += 1;
             }

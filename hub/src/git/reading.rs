@@ -8,7 +8,7 @@ use fairlead_render::{
     tree,
 };
 use fairlead_shared::{
-    api::FileError,
+    api::{FileError, GitRef, GitRepoSpec},
     content::{Digest, Source},
     name::BundleName,
     text::cut,
@@ -22,12 +22,25 @@ const CAUSE_BYTES: usize = 1024;
 pub struct Reading {
     pub commit: String,
     pub reference: String,
-    /// What it was read with.
-    pub paths: Vec<String>,
+    pub of: Subject,
     pub found: BTreeMap<BundleName, Found>,
     pub errors: Vec<FileError>,
     /// The entries of `paths` that match no directory.
     pub unmatched: Vec<String>,
+}
+
+/// The part of a GitRepo's spec that says what to read.
+#[derive(Default, PartialEq)]
+pub struct Subject {
+    repo: String,
+    reference: GitRef,
+    pub paths: Vec<String>,
+}
+
+impl Subject {
+    pub fn of(spec: &GitRepoSpec) -> Self {
+        Self { repo: spec.repo.clone(), reference: spec.reference.clone(), paths: spec.paths.clone() }
+    }
 }
 
 pub struct Found {
@@ -53,9 +66,14 @@ pub fn file_error(folder: &str, bundle: Option<&BundleName>, place: &str, cause:
 
 impl Reading {
     /// The files of a source that is `stored` already are not kept.
-    pub fn of(checkout: &Checkout, git_repo: &str, paths: &[String], stored: &HashSet<Digest>) -> Result<Self, String> {
+    pub fn of(
+        checkout: &Checkout,
+        git_repo: &str,
+        spec: &GitRepoSpec,
+        stored: &HashSet<Digest>,
+    ) -> Result<Self, String> {
         let (commit, reference) = (checkout.commit.clone(), checkout.head.short_name().into());
-        let mut reading = Self { commit, reference, paths: paths.into(), ..Self::default() };
+        let (mut reading, paths) = (Self { commit, reference, of: Subject::of(spec), ..Self::default() }, &spec.paths);
         let repository = match Repository::scan(checkout.tree(), &Pattern::all(paths)?) {
             Ok(repository) => repository,
             Err(fault) => {
@@ -64,6 +82,8 @@ impl Reading {
             }
         };
         reading.unmatched = repository.unmatched.iter().filter_map(|index| paths.get(*index).cloned()).collect();
+        let link = "this is a link: put the directory that it leads to in `paths`";
+        reading.errors.extend(repository.links.iter().map(|path| file_error(path, None, "", link)));
         let mut claims = BTreeMap::<BundleName, Vec<Found>>::new();
         for folder in &repository.folders {
             let mut directory = match repository.read(git_repo, folder) {

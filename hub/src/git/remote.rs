@@ -82,12 +82,13 @@ impl Remote {
         if is_ssh(url)? && (credentials.ssh_key.is_none() || credentials.known_hosts.is_none()) {
             return Err("spec.secretRef: SSH needs a Secret with `ssh-privatekey` and `known_hosts`".into());
         }
+        let host = url.split('/').nth(2).unwrap_or_default();
         let login = credentials.login.as_ref().zip(Url::parse(url).ok()).map(|((username, password), mut url)| {
             // Most servers take a token with any name, but not with none.
             let _ = url.set_username(&if username.is_empty() { "git".into() } else { username.replace('%', "%25") });
             let _ = url.set_password(Some(&password.replace('%', "%25")));
-            url.set_path("");
-            format!("{url}\n")
+            // Git compares hosts as they are written, and a parsed URL has lost its capitals and its default port.
+            format!("{}://{}:{}@{host}\n", url.scheme(), url.username(), url.password().unwrap_or_default())
         });
         let files = [
             ("home/.git-credentials", &login),
@@ -116,15 +117,17 @@ impl Remote {
     }
 
     pub fn run(&self, command: &mut Command) -> Result<String, String> {
-        // A status must not change with every attempt.
-        static NOISE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r" after \d+ ms|fatal: |error: ").expect("a valid expression"));
+        // A status must not change with every attempt, nor quote a login that the URL of a submodule has.
+        static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r" after \d+ ms|fatal: |error: |/[^\s']*/fairlead-git-\w+/\w+/|(://)[^/\s]*@")
+                .expect("a valid expression")
+        });
         match self.sandbox.run(command) {
             Ok(output) => Ok(String::from_utf8_lossy(&output).trim_end().into()),
             Err(said) if said.contains("terminal prompts disabled") => {
                 Err("the server wants a login: give a `secretRef` with `username` and `password`".into())
             }
-            Err(said) => Err(NOISE.replace_all(&self.redactor.scrub(said), "").into()),
+            Err(said) => Err(NOISE.replace_all(&self.redactor.scrub(said), "$1").into()),
         }
     }
 

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use fairlead_render::repository::Pattern;
 use fairlead_shared::{
     api::{COMMITTED, Conditions, FileError, GIT_REPO_LABEL, GitRepo, ImageScan, ImageScanSpec, READY, condition},
     kube::{ApiError, labelled},
@@ -15,7 +16,7 @@ use kube::ResourceExt;
 use super::{
     RepoKey,
     draft::own_labels,
-    poll::Marking,
+    poll::{Marking, Rival},
     reading::{Reading, file_error},
 };
 use crate::{app::Hub, imagescan::Image};
@@ -24,6 +25,11 @@ pub struct Scans(Vec<Arc<ImageScan>>);
 
 fn marker(scan: &ImageScan) -> String {
     scan.spec.tag_name.clone().unwrap_or_else(|| scan.name_any())
+}
+
+fn disagree(one: &ImageScan, other: &ImageScan) -> bool {
+    let choice = |it: &ImageScan| (it.spec.image.clone(), it.spec.policy.clone(), it.spec.filter.clone());
+    marker(one) == marker(other) && choice(one) != choice(other)
 }
 
 fn picked(scan: &ImageScan) -> Option<Image> {
@@ -47,8 +53,20 @@ impl Scans {
 
     /// Another scan that would write something else to the same markers.
     fn rival(&self, scan: &ImageScan) -> Option<&Arc<ImageScan>> {
-        let choice = |it: &ImageScan| (it.spec.image.clone(), it.spec.policy.clone(), it.spec.filter.clone());
-        self.0.iter().find(|other| marker(other) == marker(scan) && choice(other) != choice(scan))
+        self.0.iter().find(|other| disagree(scan, other))
+    }
+
+    pub fn rivals_beside(&self, hub: &Hub, key: &RepoKey, repo: &GitRepo) -> Vec<Rival> {
+        let fleet = hub.index.fleet();
+        let rival = |other: &Arc<ImageScan>| {
+            let theirs =
+                &fleet.repos.get(&key.workspace, other.spec.git_repo.as_ref().filter(|it| **it != key.name)?)?.spec;
+            let paths = Pattern::all(&theirs.paths).ok()?;
+            let is_same_branch = (&theirs.repo, &theirs.reference) == (&repo.spec.repo, &repo.spec.reference);
+            is_same_branch.then(|| Rival { scan: other.name_any(), marker: marker(other), paths })
+        };
+        let others = fleet.scans.within(&key.workspace).filter(|other| self.0.iter().any(|own| disagree(own, other)));
+        others.filter_map(rival).collect()
     }
 
     pub fn images(&self) -> BTreeMap<String, Image> {

@@ -34,14 +34,15 @@ use crate::{app::Hub, audit::audit};
 const LABELS_ANNOTATION: &str = "fairlead.dev/labels";
 
 /// What the API server made of the last draft of each Bundle. It may store a spec in other words, or refuse it, and
-/// neither is a reason to write the same again at every poll.
+/// neither is a reason to write the same again before the next poll.
 pub type Answers = HashMap<BundleName, (Draft, Result<BundleSpec, String>)>;
 
 pub struct Plan {
     pub writes: Vec<Write>,
     /// Those whose directories have gone.
     gone: Vec<Arc<Bundle>>,
-    total: usize,
+    /// How many Bundles there were before those went.
+    pub total: u32,
     pub errors: Vec<FileError>,
 }
 
@@ -53,6 +54,12 @@ pub struct Write {
 
 fn is_paused_in_files(bundle: &Bundle) -> bool {
     bundle.annotations().contains_key(PAUSED_IN_FILES)
+}
+
+/// The donors that a Bundle may still be owed objects from, since some cluster has not had its last change.
+fn unpaid(bundle: &Bundle) -> Donors {
+    let ready = bundle.observed().and_then(|it| condition(&it.conditions, READY));
+    if ready.is_some_and(|it| it.reason == READY) { Donors::default() } else { Donors::of(bundle) }
 }
 
 impl Write {
@@ -116,7 +123,11 @@ impl Plan {
         let is_gone = |bundle: &&Arc<Bundle>| {
             bundle.name_any().parse().is_ok_and(|it: BundleName| !reading.found.contains_key(&it))
         };
-        Self { writes, gone: own.clone().filter(is_gone).cloned().collect(), total: own.count(), errors }
+        let gone: Vec<_> = own.clone().filter(is_gone).cloned().collect();
+        // The Bundles that came with a removal, or after it, do not make it a smaller one.
+        let before = repo.status.as_ref().map(|it| it.last_whole).filter(|before| *before > 0 && !gone.is_empty());
+        let total = (own.count() as u32).min(before.unwrap_or(u32::MAX));
+        Self { writes, gone, total, errors }
     }
 
     /// Whether one Bundle could prune an object that another is about to get.
@@ -127,8 +138,8 @@ impl Plan {
     }
 
     fn donors(&self) -> BTreeSet<String> {
-        let changed = self.writes.iter().filter(|write| write.live.is_some() && write.changes_substance());
-        changed.map(|write| write.name.to_string()).chain(self.gone.iter().map(|bundle| bundle.name_any())).collect()
+        let changed = self.writes.iter().filter(|write| write.changes_substance()).filter_map(|it| it.live.as_ref());
+        changed.chain(&self.gone).flat_map(|it| unpaid(it).0.into_iter().chain([it.name_any()])).collect()
     }
 
     /// Stores the Bundles, those first that others depend on. With `is_catching_up`, an earlier commit has been stored only
@@ -158,7 +169,7 @@ impl Plan {
                         found.directory.source = Default::default();
                         answers.insert(name, (draft, Ok(spec)));
                     }
-                    Err(error) if matches!(error.code(), Some(400 | 413 | 422)) => {
+                    Err(error) if matches!(error.code(), Some(400 | 403 | 413 | 422)) => {
                         self.errors.push(file_error(&found.folder, Some(&name), "", &error.to_string()));
                         answers.insert(name, (draft, Err(error.to_string())));
                     }
@@ -206,13 +217,13 @@ impl Plan {
 
     /// Why the removals look like a slip.
     fn doubt(&self, reading: &Reading) -> Option<String> {
-        let patterns = Pattern::all(&reading.paths).unwrap_or_default();
+        let patterns = Pattern::all(&reading.of.paths).unwrap_or_default();
         let is_out_of_sight = |bundle: &Arc<Bundle>| {
             let folder = bundle.annotations().get(PATH_ANNOTATION);
             folder.is_none_or(|folder| !patterns.iter().any(|pattern| pattern.reaches(folder)))
         };
         match reading.unmatched.first() {
-            _ if self.gone.len() > 1 && self.gone.len() * 2 > self.total => {
+            _ if self.gone.len() > 1 && self.gone.len() * 2 > self.total as usize => {
                 Some(format!("that is most of its {}", self.total))
             }
             Some(path) if self.gone.iter().any(is_out_of_sight) => {
@@ -249,11 +260,7 @@ async fn store(
     annotate(PAUSED_IN_FILES, (write.draft.spec.paused && !is_paused_by_hand).then(|| "true".into()));
     annotate(LABELS_ANNOTATION, Some(write.draft.labels.keys().map(String::as_str).collect::<Vec<_>>().join(",")));
     if write.changes_substance() {
-        // A cluster that has not had the last change may still be owed objects from that one.
-        let is_everywhere = |it: &&Bundle| {
-            it.observed().and_then(|it| condition(&it.conditions, READY)).is_some_and(|it| it.reason == READY)
-        };
-        let mut all = live.filter(|live| !is_everywhere(live)).map(Donors::of).unwrap_or_default();
+        let mut all = live.map(unpaid).unwrap_or_default();
         all.0.extend(donors.0.iter().filter(|donor| **donor != *write.name).cloned());
         annotate(Donors::ANNOTATION, (!all.0.is_empty()).then(|| all.to_string()));
         annotate(COMMIT_ANNOTATION, Some(reading.commit.clone()));

@@ -53,18 +53,20 @@ async fn receive(
         Ok(secret) => secret.and_then(|secret| secret.data?.remove(SECRET.1)),
         Err(error) => return unavailable(error),
     };
+    // GitHub's default is a form with the JSON in it. GitHub then signs the form, and Gitea the JSON.
+    let form =
+        form_urlencoded::parse(&body).find(|(key, _)| key == "payload").filter(|_| body.starts_with(b"payload="));
+    let payload = form.as_ref().map_or(&*body, |(_, payload)| payload.as_bytes());
+    let is_by = |token: &[u8]| [&*body, payload].iter().any(|signed| is_authentic(token, &headers, signed));
     // One answer for every cause, so that a stranger learns nothing of the workspace.
-    if !token.is_some_and(|token| is_authentic(token.0.trim_ascii_end(), &headers, &body)) {
+    if !token.is_some_and(|token| is_by(token.0.trim_ascii_end())) {
         let (name, key) = SECRET;
         return (
             StatusCode::UNAUTHORIZED,
             format!("this needs a GitRepo in the workspace, and a signature by `{key}` of its Secret {name}\n"),
         );
     }
-    // GitHub's default is a form with the JSON in it.
-    let form =
-        form_urlencoded::parse(&body).find(|(key, _)| key == "payload").filter(|_| body.starts_with(b"payload="));
-    let event: Value = json::parse(form.as_ref().map_or(&body, |(_, payload)| payload.as_bytes())).unwrap_or_default();
+    let event: Value = json::parse(payload).unwrap_or_default();
     let concerned: Vec<_> = repos.iter().filter(|repo| concerns(&event, repo)).collect();
     let patch = json!({"metadata": {"annotations": {SYNC_ANNOTATION: Timestamp::now()}}});
     for repo in &concerned {

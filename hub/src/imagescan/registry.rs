@@ -17,6 +17,7 @@ const DOCKER_HUB: &str = "registry-1.docker.io";
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 const LARGEST_ANSWER: usize = 32 << 20;
 const MOST_TAGS: usize = 1_000_000;
+const PAGE: usize = 1000;
 const MOST_PAGES: usize = 10_000;
 /// A longer Retry-After ends the scan, and the next waits for it.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -104,13 +105,19 @@ impl Registry {
         struct Page {
             tags: Option<Vec<String>>,
         }
-        let (mut tags, mut url) = (Vec::new(), self.at("tags/list?n=1000")?);
+        let first = self.at(&format!("tags/list?n={PAGE}"))?;
+        let (mut tags, mut url) = (Vec::<String>::new(), first.clone());
         for _ in 0..MOST_PAGES {
             let answer = self.ask(Method::GET, &url).await?;
             let next = next_link(&answer).map(|next| url.join(next));
             let page: Page =
                 json::parse(&body(answer).await?).map_err(|_| "the registry's answer is not a list of tags")?;
-            tags.extend(page.tags.unwrap_or_default());
+            let page = page.tags.unwrap_or_default();
+            // A registry need not send a link. One that ignores `last` sends the same page again.
+            let last = page.last().filter(|last| page.len() == PAGE && tags.last() != Some(last));
+            let after = |last: &String| Url::parse_with_params(first.as_str(), [("last", last)]);
+            let next = next.or(last.map(after));
+            tags.extend(page);
             match next {
                 None => return Ok(tags),
                 Some(_) if tags.len() > MOST_TAGS => break,

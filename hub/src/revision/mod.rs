@@ -11,10 +11,10 @@ use std::sync::Arc;
 
 use fairlead_render::{Fault, Recipe};
 use fairlead_shared::{
-    api::{Bundle, COMMIT_ANNOTATION, State, Work},
+    api::{Bundle, COMMIT_ANNOTATION, Work},
     content::{Blob, FormatError, StoreError},
     facts::Facts,
-    history::{History, Outcome, Revision},
+    history::{History, Revision},
     kube::ApiError,
 };
 use jiff::Timestamp;
@@ -78,9 +78,6 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
 
     let mut revised = history.clone();
     revised.reach = bundle.spec.reach();
-    if history.reach.rollout.is_none() && (unchanged.is_none() || revised.reach.rollout.is_some()) {
-        vouch(hub, key, &mut revised);
-    }
     if !is_stored {
         let rendered = render_for_all(hub, key, &snapshot).await?;
         // What is being stored again after a loss must not lean on anything else that may be lost.
@@ -120,15 +117,6 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
         audit!("revision", workspace, bundle = %key.name, revision = new.number, commit = new.commit, "new revision");
     }
     Ok(revised)
-}
-
-/// Without a rollout nothing depends on a revision being good until the next comes. To judge it only then saves a write.
-fn vouch(hub: &Hub, key: &BundleKey, history: &mut History) {
-    let Some(revision) = history.current_mut().filter(|revision| revision.outcome.is_none()) else { return };
-    let works = works_of(hub, key);
-    let its_own = works.iter().filter(|work| work.spec.revision == revision.number && work.spec.removal.is_none());
-    let worst = its_own.filter_map(|work| Some(work.answer()?.state)).min();
-    revision.outcome = (worst >= Some(State::Drifted)).then_some(Outcome::Good);
 }
 
 /// `None` for a revision that has to be rendered for each cluster.

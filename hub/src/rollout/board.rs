@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use fairlead_shared::name::ClusterName;
+use fairlead_shared::{content::Digest, name::ClusterName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seat {
@@ -19,10 +19,18 @@ pub struct Seat {
 pub enum Health {
     Failed,
     Progressing,
+    /// Its agent has not said, so it may well be healthy.
+    Unconfirmed,
     Ready,
     /// Offline, and not heard from since its order.
     Silent,
     Offline,
+}
+
+impl Health {
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Progressing | Self::Unconfirmed)
+    }
 }
 
 /// Whether a cluster could take another revision.
@@ -39,10 +47,16 @@ pub enum Access {
 pub struct Board {
     seats: HashMap<ClusterName, Seat>,
     classes: BTreeMap<Seat, BTreeSet<ClusterName>>,
+    /// By stage.
+    fingerprints: HashMap<usize, u64>,
 }
 
 impl Board {
     pub fn set(&mut self, cluster: &ClusterName, seat: Option<Seat>) {
+        let stages = [self.seat(cluster), seat].map(|seat| seat.map(|seat| seat.stage));
+        for stage in stages.into_iter().flatten().filter(|_| stages[0] != stages[1]) {
+            *self.fingerprints.entry(stage).or_default() ^= Digest::of(cluster.as_bytes()).number();
+        }
         if let Some(old) = self.seats.remove(cluster)
             && self.classes.get_mut(&old).is_some_and(|class| class.remove(cluster) && class.is_empty())
         {
@@ -52,6 +66,11 @@ impl Board {
             self.seats.insert(cluster.clone(), seat);
             self.classes.entry(seat).or_default().insert(cluster.clone());
         }
+    }
+
+    /// Changes when the set of a stage's clusters does.
+    pub fn fingerprint(&self, stage: usize) -> u64 {
+        self.fingerprints.get(&stage).copied().unwrap_or_default()
     }
 
     pub fn seat(&self, cluster: &ClusterName) -> Option<Seat> {

@@ -8,6 +8,8 @@ const ALWAYS_ALLOWED: u32 = 3;
 
 pub struct Withdrawal {
     pub leaving: u32,
+    /// Those of them that a pause holds for now.
+    pub paused: u32,
     /// The clusters that have the Bundle and keep it.
     pub staying: u32,
     /// The spec has just changed, and no cluster is a target now.
@@ -16,7 +18,7 @@ pub struct Withdrawal {
 
 /// Whether the withdrawals may go ahead. They go all together or not at all, so a slip costs not even a quarter.
 pub fn allows(brake: &mut Brake, withdrawal: &Withdrawal, now: Timestamp) -> bool {
-    let Withdrawal { leaving, staying, is_edited_to_nothing } = *withdrawal;
+    let Withdrawal { leaving, paused, staying, is_edited_to_nothing } = *withdrawal;
     if leaving == 0 || brake.engaged.is_some() {
         brake.engaged.take_if(|_| leaving == 0);
         return false;
@@ -31,7 +33,7 @@ pub fn allows(brake: &mut Brake, withdrawal: &Withdrawal, now: Timestamp) -> boo
         }
         () => None,
     };
-    brake.recent.extend(brake.engaged.is_none().then_some((now, leaving)));
+    brake.recent.extend((brake.engaged.is_none() && leaving > paused).then_some((now, leaving - paused)));
     brake.engaged.is_none()
 }
 
@@ -43,7 +45,8 @@ mod tests {
     fn allowed(mut clusters: u32, withdrawals: &[(i64, u32)]) -> Vec<bool> {
         let mut brake = Brake::default();
         let attempt = |&(minute, leaving): &(i64, u32)| {
-            let withdrawal = Withdrawal { leaving, staying: clusters - leaving, is_edited_to_nothing: false };
+            let withdrawal =
+                Withdrawal { leaving, paused: 0, staying: clusters - leaving, is_edited_to_nothing: false };
             let is_allowed = allows(&mut brake, &withdrawal, Timestamp::from_second(minute * 60).unwrap());
             clusters -= if is_allowed { leaving } else { 0 };
             is_allowed

@@ -46,11 +46,12 @@ pub fn step(history: &mut History, board: &Board, now: Timestamp) -> Step {
     let mut step = Step::default();
     let is_through = walk.stages(revision, is_proven, is_rollback, &mut step);
     let is_busy = |seat: &Seat| match walk.has_it(seat) {
-        true => seat.health == Health::Progressing,
+        // Without a rollout nothing else judges a failure.
+        true => seat.health.is_under_way() || !has_policy && seat.health == Health::Failed,
         false => seat.access != Access::Away,
     };
     let has_ready = board.count(|seat| walk.has_it(seat) && seat.health == Health::Ready) > 0;
-    if is_through && has_ready && !is_proven && revision.outcome.is_none() && board.count(is_busy) == 0 {
+    if is_through && has_ready && !is_rollback && revision.outcome.is_none() && board.count(is_busy) == 0 {
         revision.outcome = Some(Outcome::Good);
     }
     let is_returning = |seat: &Seat| is_urgent && seat.has > Some(walk.number);
@@ -67,7 +68,19 @@ fn judge(history: &mut History, rollout: &Rollout, board: &Board, now: Timestamp
     let Some(revision) = history.current_mut().filter(is_on_trial) else { return };
     let has_failed = |seat: &Seat| seat.has == Some(revision.number) && seat.health == Health::Failed;
     let failures = board.count(has_failed);
-    let Some(first) = board.clusters(has_failed).next().filter(|_| failures > tolerance(rollout, board)) else {
+    // Failures that are tolerated can still leave the rollout no way on.
+    let blocks_stage = |(index, stage): (usize, &Stage)| {
+        let (clusters, failed) =
+            (board.count(|it| it.stage == index), board.count(|it| it.stage == index && has_failed(it)));
+        let needed = stage.min_ready.map_or(1, |least| least.at_least(clusters));
+        failed > 0
+            && clusters - failed < needed
+            && board.count(|it| it.stage > index && it.has != Some(revision.number)) > 0
+    };
+    let fills_budget = failures >= budget(rollout, board) && board.count(|it| it.has != Some(revision.number)) > 0;
+    let is_lost =
+        failures > tolerance(rollout, board) || fills_budget || rollout.stages.iter().enumerate().any(blocks_stage);
+    let Some(first) = board.clusters(has_failed).next().filter(|_| is_lost) else {
         return;
     };
     let why = match failures as usize - 1 {
@@ -78,6 +91,10 @@ fn judge(history: &mut History, rollout: &Rollout, board: &Board, now: Timestamp
     if let Some(to) = fallback.filter(|_| rollout.on_failure == OnFailure::Rollback) {
         history.roll_back(Rollback { to, at: now, now: true }, "a later revision failed before it had rolled out");
     }
+}
+
+fn budget(rollout: &Rollout, board: &Board) -> u32 {
+    rollout.max_unavailable.unwrap_or(Amount::Percent(100)).at_most(board.count(|_| true)).max(1)
 }
 
 fn tolerance(rollout: &Rollout, board: &Board) -> u32 {
@@ -155,7 +172,7 @@ impl Walk<'_> {
             None => {
                 let away = count(&|seat| !self.has_it(seat) && seat.access == Access::Away);
                 let lost =
-                    count(&|seat| self.has_it(seat) && ![Health::Ready, Health::Progressing].contains(&seat.health));
+                    count(&|seat| self.has_it(seat) && seat.health != Health::Ready && !seat.health.is_under_way());
                 // A stage that nothing has been tried on vouches for no later one.
                 let has_later = self.board.count(|seat| seat.stage > index) > 0;
                 (status.clusters - away - lost.min(tolerance(self.rollout, self.board))).max(has_later.into())
@@ -189,8 +206,7 @@ impl Walk<'_> {
         fallback: Option<&Revision>,
         step: &mut Step,
     ) {
-        let limit = self.rollout.max_unavailable.unwrap_or(Amount::Percent(100));
-        let limit = if has_policy { limit.at_most(self.board.count(|_| true)).max(1) } else { u32::MAX };
+        let limit = if has_policy { budget(self.rollout, self.board) } else { u32::MAX };
         let open: Vec<_> = step.stages.iter().map(|stage| stage.waiting.is_none()).collect();
         let is_open = |seat: &Seat| open.get(seat.stage).copied().unwrap_or_default();
         let mut left = limit.saturating_sub(step.admissions.len() as u32);
@@ -217,7 +233,8 @@ impl Walk<'_> {
         *left = left.saturating_sub(self.board.count(|seat| seat.has == Some(number) && is_unavailable(seat)));
         let has_nothing_to_lose = |seat: &Seat| match seat.has {
             Some(_) => matches!(seat.health, Health::Failed | Health::Progressing),
-            None => is_proven,
+            // It would otherwise have nothing for as long as a later revision is stuck.
+            None => number != self.number,
         };
         for is_free in [true, false] {
             let is_next = |it: &Seat| it.access == Access::Open && is_due(it) && has_nothing_to_lose(it) == is_free;

@@ -25,6 +25,8 @@ enum Event {
     /// The hub's cache catches up with it.
     Hear(u8),
     Break(u8),
+    /// The hub no longer has its report, as after a reconnect.
+    Doubt(u8),
     Connect(u8, bool),
     /// It joins, or is relabelled, into this stage.
     Label(u8, usize),
@@ -39,6 +41,7 @@ struct Member {
     health: Health,
     is_online: bool,
     is_in_window: bool,
+    is_doubted: bool,
 }
 
 struct World {
@@ -92,6 +95,7 @@ impl World {
         match *event {
             Event::Settle(index) => {
                 let settle = |it: &mut Member| {
+                    it.is_doubted = false;
                     if it.is_online && it.health == Health::Progressing {
                         let is_bad = it.has.is_some_and(|has| self.bad.contains(&has));
                         it.health = if is_bad { Health::Failed } else { Health::Ready };
@@ -100,10 +104,18 @@ impl World {
                 edit(index, &settle);
             }
             Event::Break(index) => _ = edit(index, &|it| it.health = Health::Failed),
+            Event::Doubt(index) => _ = edit(index, &|it| it.is_doubted = true),
             Event::Connect(index, is_online) => _ = edit(index, &|it| it.is_online = is_online),
             Event::Window(index, is_open) => _ = edit(index, &|it| it.is_in_window = is_open),
             Event::Label(index, stage) => {
-                let new = Member { stage, has: None, health: Health::Progressing, is_online: true, is_in_window: true };
+                let new = Member {
+                    stage,
+                    has: None,
+                    health: Health::Progressing,
+                    is_online: true,
+                    is_in_window: true,
+                    is_doubted: false,
+                };
                 self.members.entry(name(index)).or_insert(new).stage = stage;
             }
             Event::Delete(index) => _ = self.members.remove(&name(index)),
@@ -133,7 +145,10 @@ impl World {
             let (health, access) = match (it.is_online, it.health) {
                 (false, Health::Progressing) => (Health::Silent, Access::Away),
                 (false, _) => (Health::Offline, Access::Away),
-                (true, health) => (health, if it.is_in_window { Access::Open } else { Access::Later }),
+                (true, health) => (
+                    if it.is_doubted { Health::Unconfirmed } else { health },
+                    if it.is_in_window { Access::Open } else { Access::Later },
+                ),
             };
             Seat { stage: it.stage, has: it.has, health, access }
         });
@@ -184,7 +199,7 @@ impl World {
             assert!(ready * 100 >= all * least.at_most(100), "{ready} of {all} ready in stage {index}");
         } else if all > 0 {
             assert!(ready > 0, "nothing is ready in stage {index}");
-            assert_eq!(count(&|it| it.has == Some(number) && it.health == Health::Progressing), 0);
+            assert_eq!(count(&|it| it.has == Some(number) && it.health.is_under_way()), 0);
             assert_eq!(count(&|it| it.has != Some(number) && it.access != Access::Away), 0);
         }
         if all > 0 && stage.soak.is_some() && self.started.contains(&(number, index)) {
@@ -204,7 +219,8 @@ impl World {
         assert!(is_proven || self.started.contains(&(number, seat.stage)), "stage {} has not started", seat.stage);
         let needs_approval = self.rollout.stages.get(seat.stage).is_some_and(|stage| stage.require_approval);
         assert!(!needs_approval || self.history.rollback.is_some() || self.approved.contains(&(number, seat.stage)));
-        if seat.has.map_or(!is_proven, |_| seat.health == Health::Ready) {
+        let is_current = self.history.current().is_some_and(|it| it.number == number);
+        if seat.has.map_or(is_current, |_| ![Health::Failed, Health::Progressing].contains(&seat.health)) {
             let is_excused = |it: &Seat| it.health == Health::Ready || is_proven && it.health == Health::Offline;
             let unavailable = self.count(|it| it.has == Some(number) && !is_excused(it));
             let budget = self.rollout.max_unavailable.unwrap().at_most(self.count(|_| true)).max(1);
@@ -253,6 +269,7 @@ fn events() -> impl Strategy<Value = Event> {
         80 => cluster().prop_map(Event::Settle),
         80 => cluster().prop_map(Event::Hear),
         1 => cluster().prop_map(Event::Break),
+        4 => cluster().prop_map(Event::Doubt),
         8 => (cluster(), prop::bool::weighted(0.8)).prop_map(|(index, is_online)| Event::Connect(index, is_online)),
         4 => (cluster(), prop::bool::weighted(0.8)).prop_map(|(index, is_open)| Event::Window(index, is_open)),
         3 => (cluster(), 0..3usize).prop_map(|(index, stage)| Event::Label(index, stage)),

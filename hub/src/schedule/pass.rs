@@ -40,6 +40,8 @@ pub struct Placing {
     /// The spec has changed, and the brake has not seen what follows from that.
     pub is_edited: bool,
     due: HashMap<ClusterName, Instant>,
+    /// Those of `leaving` that a pause holds.
+    paused: HashSet<ClusterName>,
 }
 
 pub struct Pass<'a> {
@@ -106,6 +108,8 @@ impl Pass<'_> {
             placing.tally.set(&cluster, visited.placement);
             placing.leaving.remove(&cluster);
             placing.leaving.extend(visited.leaving.map(|uid| (cluster.clone(), uid)));
+            placing.paused.remove(&cluster);
+            placing.paused.extend(visited.is_paused.then(|| cluster.clone()));
             placing.due.remove(&cluster);
             placing.due.extend(visited.due.map(|due| (cluster, due)));
         }
@@ -117,6 +121,7 @@ impl Pass<'_> {
         let (mut history, now, placing) = (Arc::unwrap_or_clone(before.clone()), Timestamp::now(), &mut *self.placing);
         let withdrawal = brake::Withdrawal {
             leaving: placing.leaving.len() as u32,
+            paused: placing.paused.len() as u32,
             staying: placing.board.count(|seat| seat.has.is_some()),
             is_edited_to_nothing: placing.is_edited && placing.board.count(|_| true) == 0,
         };
@@ -142,14 +147,15 @@ impl Pass<'_> {
             self.hub.kube.put(&history.to_config_map(&self.key.workspace, &self.key.name)).await?;
             log(self.key, &before, &history, request.as_ref().zip(done.as_ref()));
         }
-        // What a paused Bundle would withdraw is not known yet.
-        placing.is_edited &= self.bundle.spec.paused;
+        placing.is_edited = false;
         placing.awaiting = requests::awaiting(&history, &step, &placing.board, &placing.leaving);
 
-        let withdrawals = placing.leaving.keys().filter(|_| may_withdraw).map(|it| (it.clone(), Errand::Withdraw));
-        let mut errands: Vec<_> = withdrawals.collect();
+        let withdrawals = placing.leaving.keys().filter(|it| may_withdraw && !placing.paused.contains(*it));
+        let mut errands: Vec<_> = withdrawals.map(|it| (it.clone(), Errand::Withdraw)).collect();
         let admissions = std::mem::take(&mut step.admissions);
-        if (&history.rollback, history.attempt) == (&before.rollback, before.attempt) {
+        let aim =
+            |it: &History| (it.rollback.clone(), it.attempt, it.current().is_some_and(|it| it.failure().is_some()));
+        if aim(&history) == aim(&before) {
             errands.extend(admissions.into_iter().map(|(cluster, number)| (cluster, Errand::Admit(number))));
         } else {
             // The board was made for another aim.

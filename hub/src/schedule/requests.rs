@@ -30,7 +30,7 @@ pub fn awaiting(history: &History, step: &Step, board: &Board, leaving: &Leaving
         let first = board.clusters(is_in).take(LISTED).map(ToString::to_string).collect();
         Awaiting {
             kind: ApprovalKind::Stage,
-            id: id_of(&(revision.number, revision.created, history.attempt, &name)),
+            id: id_of(&(revision.number, revision.created, history.attempt, &name, board.fingerprint(index))),
             message: format!("revision {} is to start in stage {name}", revision.number),
             names: Listing { total: board.count(is_in), first },
         }
@@ -72,8 +72,9 @@ pub fn grant(
             None => Err("what was approved is no longer what is waiting".into()),
         },
         Ask::Rollback { from, to, now: at_once } if current == Some(from) => {
-            let revision = history.get(to).filter(|_| to <= from && Some(to) != latest);
-            if let Some(why) = revision.ok_or(format!("revision {to} is not one of its earlier revisions"))?.failure() {
+            let revision = history.get(to).filter(|_| Some(to) != latest);
+            let revision = revision.ok_or(format!("revision {to} is not one of its earlier revisions"))?;
+            if let Some(Outcome::Failed(why)) = &revision.outcome {
                 return Err(format!("revision {to} has failed: {why}"));
             }
             history.roll_back(Rollback { to, at: now, now: at_once }, &format!("{} rolled it back", request.by));

@@ -61,6 +61,7 @@ pub fn status(history: &History, placing: &Placing, failure: Option<&str>, condi
     BundleStatus {
         observed_generation: conditions.generation,
         revision: current.map(|current| current.number),
+        provisional: history.is_provisional(),
         ready: counts.fraction(),
         clusters: counts.clone(),
         conditions: vec![verdict(READY, unready), verdict(ROLLED_OUT, unready - counts.offline), rendered],

@@ -8,7 +8,7 @@ use fairlead_shared::{
     history::History,
     kube::ApiError,
     name::ClusterName,
-    schedule::{Pair, View, dependencies, stage_of},
+    schedule::{Pair, View, dependencies},
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -37,6 +37,8 @@ pub struct Visited {
     pub seat: Option<Seat>,
     /// The UID of its Work, if it has the Bundle and is no longer a target.
     pub leaving: Option<String>,
+    /// A pause keeps it from leaving.
+    pub is_paused: bool,
     /// When to look again although nothing has happened.
     pub due: Option<Instant>,
     pub error: Option<ApiError>,
@@ -88,8 +90,9 @@ impl Visitor<'_> {
         let had = deployed(&work);
         let gate = is_behind(had).then(|| self.hub.index.fleet().gate(self.key, pair));
         let (closed, until) = gate.map(|gate| (gate.closed, gate.until)).unwrap_or_default();
-        // Without a rollout there is no later turn to wait for, so the order waits for the cluster.
-        let is_away = pair.cluster.spec.paused || pair.cluster.offline().is_some() && pair.reach.rollout.is_some();
+        // With no turn or window to wait for, the order waits for the cluster.
+        let has_turn = pair.reach.rollout.is_some() || !pair.cluster.spec.windows.is_empty();
+        let is_away = pair.cluster.spec.paused || pair.cluster.offline().is_some() && has_turn;
         let mut access = match (is_away, &closed) {
             (true, _) if !pair.bundle.spec.paused => Access::Away,
             (false, None) => Access::Open,
@@ -116,10 +119,15 @@ impl Visitor<'_> {
                     ));
                     order.groups = pair.groups(self.spec);
                 }
+                // That an earlier revision no longer renders must not keep away the one that may mend it.
+                Err(_) if errand == Errand::Survey && is_behind(had) => {}
                 Err(found) => holdup = Some(found),
             }
         }
         if let Some(order) = &mut order {
+            let has_failed = self.history.get(order.revision).is_some_and(|it| it.failure().is_some());
+            let may_lack_it = order.terms.halted || !work.as_deref().is_some_and(Work::has_reported);
+            order.terms.halted = has_failed && may_lack_it && order.removal.is_none();
             order.depends_on = dependencies(pair, &self.hub.index.fleet().view(&self.key.workspace), &order.depends_on);
         }
         visited.error = self.store(&mut work, order).await.err();
@@ -143,7 +151,7 @@ impl Visitor<'_> {
         let mut seat = self.seat(pair, work.as_deref(), access);
         // A write that failed may have been stored all the same.
         if visited.error.is_some() {
-            (seat.has, seat.health) = (revision.map(|revision| revision.number).or(seat.has), Health::Progressing);
+            (seat.has, seat.health) = (revision.map(|revision| revision.number).or(seat.has), Health::Unconfirmed);
         }
         Visited { seat: Some(seat), ..visited }
     }
@@ -152,12 +160,11 @@ impl Visitor<'_> {
         let (name, spec) = (pair.cluster_name, &work.spec);
         let created = self.history.current().map_or(Timestamp::MIN, |current| current.created);
         let order = match (spec.removal, pair.pause()) {
-            (None, Some(wait)) => {
-                return Visited { placement: Some(Placement::pending(name, &wait)), ..Visited::default() };
-            }
-            (None, None) if errand != Errand::Withdraw => {
-                let placement = Some(Placement::new(name, State::Pending, "", ""));
-                return Visited { placement, leaving: work.metadata.uid.clone(), ..Visited::default() };
+            (None, pause) if pause.is_some() || errand != Errand::Withdraw => {
+                let unexplained = || Placement::new(name, State::Pending, "", "");
+                let placement = Some(pause.as_ref().map_or_else(unexplained, |wait| Placement::pending(name, wait)));
+                let (leaving, is_paused) = (work.metadata.uid.clone(), pause.is_some());
+                return Visited { placement, leaving, is_paused, ..Visited::default() };
             }
             (Some(_), _) if spec.ordered_at.0 >= created => spec.clone(),
             // An agent may be holding an older order, from a hub that was restored. A new revision is the way forward.
@@ -192,9 +199,9 @@ impl Visitor<'_> {
 
     fn seat(&self, pair: &Pair, work: Option<&Work>, access: Access) -> Seat {
         let work = work.filter(|work| work.spec.removal.is_none());
-        let health = work.map_or(Health::Progressing, |work| health(work, pair.cluster));
+        let health = work.map_or(Health::Unconfirmed, |work| health(work, pair.cluster));
         Seat {
-            stage: stage_of(pair.reach.rollout.as_ref(), pair.facts),
+            stage: pair.stage(&self.hub.index.fleet().view(&self.key.workspace), work),
             has: work.map(|it| it.spec.revision),
             health,
             access,
@@ -203,13 +210,15 @@ impl Visitor<'_> {
 }
 
 fn health(work: &Work, cluster: &Cluster) -> Health {
-    let has_answered = work.status.as_ref().is_some_and(|it| it.report.revision == Some(work.spec.revision));
-    match work.placement(cluster).state {
-        State::Ready | State::Drifted => Health::Ready,
-        State::Failed => Health::Failed,
-        State::Offline if has_answered => Health::Offline,
-        State::Offline => Health::Silent,
-        State::Removing | State::Pending | State::Progressing => Health::Progressing,
+    let last = work.status.as_ref().filter(|_| work.has_reported()).map(|status| status.report.state);
+    match (work.placement(cluster).state, last) {
+        (State::Offline, Some(_)) => Health::Offline,
+        (State::Offline, None) => Health::Silent,
+        (State::Failed, _) => Health::Failed,
+        // New terms make the report one on an earlier order, but leave the objects as they are.
+        (State::Ready | State::Drifted, _) | (_, Some(State::Ready | State::Drifted)) => Health::Ready,
+        (_, Some(_)) if work.answer().is_some() => Health::Progressing,
+        _ => Health::Unconfirmed,
     }
 }
 

@@ -7,7 +7,7 @@ use fairlead_shared::{
     },
     facts::Facts,
     name::{BundleName, ClusterName},
-    schedule::{Pair, View, stage_of},
+    schedule::{Pair, View},
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -60,14 +60,16 @@ pub fn explain(
         why(&held.reason, &held.message, None)
     } else if let Some(work) = deployed.filter(|work| Some(work.spec.revision) == status.revision) {
         let rolled_back = condition(&status.conditions, ROLLED_OUT).filter(|it| it.reason == ROLLED_BACK);
-        match rolled_back.filter(|_| work.placement(cluster).state == State::Ready) {
-            Some(it) => why(ROLLED_BACK, &it.message, format!("hubctl retry {name}")),
-            None => of_work(work, cluster),
+        match (rolled_back, work.placement(cluster).state) {
+            (Some(it), State::Ready) => why(ROLLED_BACK, &it.message, format!("hubctl retry {name}")),
+            // A retry would end the rollback.
+            (Some(_), State::Failed) => Why { next: Some(format!("hubctl status {name}")), ..of_work(work, cluster) },
+            _ => of_work(work, cluster),
         }
     } else if let Some((_, message)) = cluster.offline() {
         offline(cluster, message)
     } else {
-        let stage = reach.rollout.as_ref().and_then(|it| it.stages.get(stage_of(Some(it), &facts))).map(|it| &it.name);
+        let stage = reach.rollout.as_ref().and_then(|it| it.stages.get(pair.stage(view, deployed))).map(|it| &it.name);
         let of_stage = status.stages.iter().find(|it| it.name.as_ref() == stage).and_then(|it| it.waiting.clone());
         let halt = condition(&status.conditions, ROLLED_OUT).filter(|it| it.reason == WaitReason::Halted.to_string());
         let halt = halt.map(|it| WaitReason::Halted.because(&it.message));

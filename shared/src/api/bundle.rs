@@ -230,6 +230,9 @@ pub struct BundleStatus {
     /// The revision that its clusters are to have: the latest that rendered, or the one that it was rolled back to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
+    /// It is rolled back, or would be if that revision failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provisional: bool,
     /// Ready clusters out of targeted ones, such as `2/3`.
     #[serde(default)]
     pub ready: String,

@@ -126,6 +126,9 @@ pub struct GitRepoStatus {
     /// Not all of the commit is stored as Bundles, so none of them prunes anything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incomplete: bool,
+    /// How many Bundles it had when none was last waiting to be deleted. The brake measures removals against this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_whole: u32,
     /// Ready Bundles out of those that have targets, such as `2/3`.
     #[serde(default)]
     pub ready: String,

@@ -68,6 +68,9 @@ pub struct Terms {
     /// The cluster has had a later revision, so no Job or hook runs for this one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollback: bool,
+    /// The revision has failed elsewhere, so an agent that has not begun on it must not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halted: bool,
     /// Whenever this rises, what has failed is tried again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,
@@ -116,6 +119,11 @@ impl Work {
     pub fn answer(&self) -> Option<&Report> {
         let status = self.status.as_ref().filter(|status| Some(status.observed_generation) == self.metadata.generation);
         status.map(|status| &status.report).filter(|report| report.state != State::Offline && report.reason != OFFLINE)
+    }
+
+    /// Whether the agent has ever said that it has the revision of this order.
+    pub fn has_reported(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.report.revision == Some(self.spec.revision))
     }
 
     pub fn lacks_content(&self) -> bool {

@@ -56,6 +56,15 @@ pub fn keep_all(work: &Work, view: &impl View, wants: impl Fn(&Bundle) -> bool) 
     }
 
     let repo = work.labels().get(GIT_REPO_LABEL)?;
+    if let Some(held) = &work.spec.terms.keep_all {
+        // What ended the wait may be a revert, after which the objects are this Bundle's own again.
+        let order = work.spec.removal.is_none().then_some(work.spec.revision);
+        if view.bundle(own).is_some_and(|it| wants(it) && (order.is_none() || order != it.settled_revision())) {
+            return Some("its Bundle has changed again, and that has not reached this cluster yet".into());
+        } else if view.git_repo(repo).is_none() && order.is_some() {
+            return Some(held.clone());
+        }
+    }
     // A GitRepo deletes a Bundle only once the rest of the commit is stored.
     let is_incomplete = view.git_repo(repo).and_then(|repo| repo.status.as_ref()).is_some_and(|it| it.incomplete);
     if is_incomplete && work.spec.removal.is_none() {
@@ -65,12 +74,16 @@ pub fn keep_all(work: &Work, view: &impl View, wants: impl Fn(&Bundle) -> bool) 
     let heirs = view.bundles().filter(is_heir).filter_map(|it| Some((it.name_any().parse::<BundleName>().ok()?, it)));
     let mut heirs = heirs.filter(|(name, heir)| name != own && wants(heir));
     let (name, _) = heirs.find(|(name, heir)| !has_arrived(view, name, heir, cluster))?;
-    Some(format!("Bundle {name} changed in the same commit and may take objects over, but is not on this cluster yet"))
+    Some(format!(
+        "Bundle {name} changed in the same commit and may take objects over, but has not settled on this cluster"
+    ))
 }
 
+/// An heir that is rolled back, or may yet be, would prune what it had taken over.
 fn has_arrived(view: &impl View, name: &BundleName, heir: &Bundle, cluster: &ClusterName) -> bool {
     let report = view.work(name, cluster).filter(|work| work.spec.removal.is_none()).and_then(Work::answer);
-    report.is_some_and(|it| {
-        it.revision.is_some() && it.revision == heir.settled_revision() && it.reason != RECORD_NOT_SAVED
-    })
+    heir.status.as_ref().is_some_and(|it| !it.provisional)
+        && report.is_some_and(|it| {
+            it.revision.is_some() && it.revision == heir.settled_revision() && it.reason != RECORD_NOT_SAVED
+        })
 }

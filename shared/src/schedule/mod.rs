@@ -13,7 +13,7 @@ pub use self::{
     window::{Openness, check_window},
 };
 use crate::{
-    api::{Bundle, BundleSpec, Cluster, ClusterGroup, GitRepo, Reach, Rollout, Target, Wait, WaitReason, Work},
+    api::{Bundle, BundleSpec, Cluster, ClusterGroup, GitRepo, Reach, Target, Wait, WaitReason, Work},
     facts::Facts,
     name::{BundleName, ClusterName, GroupName},
 };
@@ -83,13 +83,26 @@ impl Pair<'_> {
     /// A group that has gone says nothing about its clusters, so they keep what they have for as long as the Bundle
     /// could mean it. And a stage that names a missing group must not pass for an empty one.
     pub fn missing_group(&self, view: &impl View, spec: Option<&BundleSpec>, work: Option<&Work>) -> Option<Wait> {
-        let is_missing = |name: &&GroupName| !view.groups().any(|it| it.metadata.name.as_deref() == Some(name));
-        let had = work.iter().flat_map(|work| &work.spec.groups).filter(is_missing);
-        let mut had = had.filter(|name| self.entries(spec).any(|entry| entry.may_pick(name)));
+        let is_missing = |name: &&GroupName| is_missing(view, name);
+        let earlier = work.map_or(&[][..], |work| &work.spec.groups);
+        // A group that is picked by its labels may come back under another name.
+        let has_successor = || self.groups(spec).iter().any(|name| !earlier.contains(name));
+        let is_meant = |name: &&GroupName| {
+            self.entries(spec).any(|it| it.may_pick(name) && (it.cluster_group.is_some() || !has_successor()))
+        };
+        let mut had = earlier.iter().filter(is_missing).filter(is_meant);
         let stages = self.reach.rollout.iter().flat_map(|rollout| &rollout.stages);
         let mut staged = stages.filter_map(|stage| stage.cluster_group.as_ref()).filter(is_missing);
         let name = had.next().or_else(|| staged.next().filter(|_| self.reach.includes(self.facts)))?;
         Some(WaitReason::GroupMissing.because(format!("ClusterGroup {name} is missing, so nothing changes here")))
+    }
+
+    /// The position of the cluster's stage, or of an earlier one that a missing group may have put it in. One past the
+    /// last is for a cluster in none.
+    pub fn stage(&self, view: &impl View, work: Option<&Work>) -> usize {
+        let missing: Vec<_> = work.iter().flat_map(|it| &it.spec.groups).filter(|it| is_missing(view, it)).collect();
+        let is_its = |stage: Target| stage.allows(self.facts) || missing.iter().any(|name| stage.may_pick(name));
+        self.reach.rollout.iter().flat_map(|it| &it.stages).take_while(|stage| !is_its(stage.target())).count()
     }
 
     fn entries(&self, spec: Option<&BundleSpec>) -> impl Iterator<Item = Target> {
@@ -99,7 +112,6 @@ impl Pair<'_> {
     }
 }
 
-/// The position of a cluster's stage. One past the last is for those in none.
-pub fn stage_of(rollout: Option<&Rollout>, cluster: &Facts) -> usize {
-    rollout.iter().flat_map(|rollout| &rollout.stages).take_while(|stage| !stage.target().allows(cluster)).count()
+fn is_missing(view: &impl View, group: &GroupName) -> bool {
+    !view.groups().any(|it| it.metadata.name.as_deref() == Some(group))
 }
