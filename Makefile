@@ -3,11 +3,33 @@ CARGO ?= cargo
 TEST_THREADS ?= 4
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build tools test demo bench
+REGISTRY ?= localhost
+TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+ARCHIVE = fairlead-$(TAG)-linux-$(shell uname -m)
+BUILDER ?= docker
+SEED ?= 1
+FAULTS ?= 500
+
+.PHONY: build dist images generate tools programs test test-deploy chaos demo bench
 
 # fairlead-hub, fairlead-agent and hubctl, in target/release.
 build:
 	$(CARGO) build --release --locked --bin fairlead-hub --bin fairlead-agent --bin hubctl
+
+# Those three and the charts, in one archive in target/dist.
+dist: build
+	mkdir -p "$(TARGET_DIR)/dist"
+	tar -czf "$(TARGET_DIR)/dist/$(ARCHIVE).tar.gz" --transform 's,^,$(ARCHIVE)/,' LICENSE -C deploy charts \
+	  -C "$(abspath $(TARGET_DIR))/release" fairlead-hub fairlead-agent hubctl
+
+images:
+	for program in hub agent; do \
+	  $(BUILDER) build $(BUILD_FLAGS) -f deploy/Dockerfile --target $$program -t $(REGISTRY)/fairlead-$$program:$(TAG) . || exit; \
+	done
+
+# The files that are generated from the code, and that the tests compare with it.
+generate: programs
+	"$(TARGET_DIR)/debug/hubctl" crds > deploy/charts/fairlead-hub/files/crds.yaml
 
 # The pinned Kubernetes programs that the tests and the demo run, in .tools/bin.
 tools:
@@ -20,9 +42,18 @@ test: tools
 	$(CARGO) build --workspace --locked
 	$(CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
 
-# On the tests' profile, so that the two share one build.
-demo: tools
+# On the tests' profile, so that all of these share one build.
+programs: tools
 	$(CARGO) build --workspace --locked
+
+# The charts and images on a real kubelet. Needs root.
+test-deploy: programs
+	scripts/test-deploy "$(TARGET_DIR)/debug"
+
+chaos: programs
+	"$(TARGET_DIR)/debug/chaos" $(SEED) $(FAULTS)
+
+demo: programs
 	"$(TARGET_DIR)/debug/demo"
 
 bench: tools

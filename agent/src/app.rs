@@ -4,10 +4,10 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, bail};
 use fairlead_shared::{
-    kube::{ApiError, Kube, labelled},
+    kube::{Kube, labelled},
     lease::{Claimant, Loss},
     name::{ClusterName, Workspace},
-    retry::Retry,
+    retry::patiently,
     server::{self, Admin},
     token::Token,
     trust::Address,
@@ -77,21 +77,26 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let serve = async {
         patiently("create its namespace", async || kube.ensure_own_namespace(namespace).await).await;
-        // A pod that waits for the Lease is ready, or a rolling update could never replace the one that has it.
-        let identity = async || patiently("load its identity", async || Identity::load(&kube, namespace).await).await;
-        admin.set_ready(identity().await?.has_joined());
-        lease.acquire().await;
-        let link = Link::new(options.hub, options.cluster, token, identity().await?, admin.clone())?;
-
+        let link = async || {
+            let identity = patiently("load its identity", async || Identity::load(&kube, namespace).await).await?;
+            Link::new(options.hub.clone(), options.cluster.clone(), token.clone(), identity, admin.clone())
+        };
         let records = Records::new(kube.clone(), namespace);
+        if !patiently("take its lease", async || lease.attempt().await).await {
+            tokio::select! {
+                () = lease.acquire() => {}
+                Err(refused) = stand_by(link().await?, &kube, &records, &admin) => return Err(refused),
+            }
+        }
+        let link = link().await?;
         let stored = patiently("load its records", async || records.load().await).await;
         let works = Works::start(member.clone(), records, stored);
 
         tokio::select! {
-                    refused = link.run(&member, &works) => refused,
-                    () = follow_platform(&kube, |platform| works.set_platform(platform)) => Ok(()),
-        taken = keep_lease(&mut lease, &member, &works) => taken,
-                }
+            refused = link.run(&member, &works) => refused,
+            () = follow_platform(&kube, |platform| works.set_platform(platform)) => Ok(()),
+            taken = keep_lease(&mut lease, &member, &works) => taken,
+        }
     };
     let result = tokio::select! {
         result = serve => result,
@@ -103,15 +108,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     result
 }
 
-async fn patiently<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T, ApiError>) -> T {
-    let mut retry = Retry::default();
-    loop {
-        match attempt().await {
-            Ok(value) => return value,
-            Err(error) => tracing::warn!(%error, "the agent cannot {what}"),
-        }
-        retry.wait().await;
-    }
+/// A rolling update ends the old pod once the new one is ready. So this says so only when it could do that pod's work.
+async fn stand_by(mut link: Link, kube: &Kube, records: &Records, admin: &Admin) -> anyhow::Result<()> {
+    link.qualify(kube).await?;
+    patiently("read the records", async || records.check().await).await;
+    admin.set_ready(true);
+    Ok(())
 }
 
 /// The renewals double as the probe of the API server. An agent that cannot renew stops writing, but

@@ -4,6 +4,6 @@ use clap::Parser;
 #[tokio::main(worker_threads = 2)]
 async fn main() -> std::process::ExitCode {
     let options = fairlead_agent::Options::parse();
-    fairlead_shared::server::init_logs();
+    fairlead_shared::server::Logs::start();
     fairlead_shared::server::exit(fairlead_agent::run(options).await.map_err(Into::into))
 }

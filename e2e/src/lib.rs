@@ -7,7 +7,8 @@
 //! the failure instead.
 
 mod background;
-
+pub mod chaos;
+mod clock;
 mod control_plane;
 mod fleet;
 mod node;
@@ -19,13 +20,14 @@ mod relay;
 mod run;
 mod servers;
 
+pub use clock::Clock;
 pub use control_plane::{ControlPlane, Request, shared_member};
-pub use fleet::{Agent, Caller, Hub, Workspace, shared_hub};
+pub use fleet::{Agent, Caller, HUB_USER, Hub, Workspace, shared_hub};
 pub use node::{NODE_NAME, RELEASE_ANNOTATION};
 pub use poll::{Observation, consistently, eventually, eventually_within};
 pub use port::Port;
 pub use process::{Process, output};
-pub use programs::{command, program, tool};
+pub use programs::{command, in_checkout, program, tool};
 pub use relay::Relay;
 pub use run::{run_dir, scratch_dir};
 pub use servers::{ChartServer, GitServer, ImageServer, Login, PASSWORD, SshServer, WorkTree};

@@ -31,8 +31,23 @@ pub fn tool(name: &str) -> PathBuf {
     path
 }
 
+/// A path from the top of the checkout.
+pub fn in_checkout(path: &str) -> String {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path).to_string_lossy().into()
+}
+
 fn tools_dir() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(".tools").join("bin")
+    in_checkout(".tools/bin").into()
+}
+
+/// As a shell would: each `NAME=value` sets a variable, and the rest are arguments.
+pub(crate) fn configure(command: &mut Command, words: &[&str]) {
+    for word in words {
+        match word.split_once('=').filter(|_| word.starts_with(char::is_uppercase)) {
+            Some((name, value)) => command.env(name, value),
+            None => command.arg(word),
+        };
+    }
 }
 
 /// A command whose process dies with the run, and finds the pinned tools first on its `PATH`.

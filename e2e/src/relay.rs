@@ -4,6 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -34,6 +35,7 @@ struct State {
     flow: Flow,
     /// Lets a connection notice a cut that was restored before it next ran.
     cuts: u64,
+    delay: Duration,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -47,11 +49,16 @@ enum Flow {
 impl Relay {
     /// Starts a relay to the server on loopback port `server`, which need not be listening yet.
     pub fn to(server: u16) -> Self {
+        Self::to_each(vec![server])
+    }
+
+    /// As a load balancer with no health checks: each connection goes to the next of these.
+    pub fn to_each(servers: Vec<u16>) -> Self {
         let port = Port::reserve();
         let listener = std::net::TcpListener::bind(port.addr()).expect("listen on a reserved port");
         listener.set_nonblocking(true).expect("make the listener non-blocking");
         let link = Arc::<Link>::default();
-        let task = Task::spawn(link.clone().serve(listener, (Ipv4Addr::LOCALHOST, server).into()));
+        let task = Task::spawn(link.clone().serve(listener, servers));
         Self { link, _task: task, port }
     }
 
@@ -62,7 +69,7 @@ impl Relay {
 
     /// Closes every connection, and each new one as it arrives.
     pub fn cut(&self) {
-        self.link.state.send_modify(|state| *state = State { flow: Flow::Cut, cuts: state.cuts + 1 });
+        self.link.state.send_modify(|state| *state = State { flow: Flow::Cut, cuts: state.cuts + 1, ..*state });
     }
 
     /// Keeps connections open but passes nothing on, not even a close: only a timeout can tell.
@@ -70,9 +77,14 @@ impl Relay {
         self.link.state.send_modify(|state| state.flow = Flow::Stalled);
     }
 
-    /// Ends a cut or a stall. What a stall held back is delivered.
+    /// Holds up everything that it reads for this long.
+    pub fn delay(&self, delay: Duration) {
+        self.link.state.send_modify(|state| state.delay = delay);
+    }
+
+    /// Ends a cut, a stall or a delay. What a stall held back is delivered.
     pub fn restore(&self) {
-        self.link.state.send_modify(|state| state.flow = Flow::Open);
+        self.link.state.send_modify(|state| (state.flow, state.delay) = Default::default());
     }
 
     /// How often clients have connected, also during a cut.
@@ -90,7 +102,7 @@ impl Relay {
 }
 
 impl Link {
-    async fn serve(self: Arc<Self>, listener: std::net::TcpListener, server: SocketAddr) {
+    async fn serve(self: Arc<Self>, listener: std::net::TcpListener, servers: Vec<u16>) {
         let listener = TcpListener::from_std(listener).expect("register the listener");
         let mut connections = JoinSet::new();
         loop {
@@ -98,7 +110,8 @@ impl Link {
                 Some(_) = connections.join_next() => {}
                 accepted = listener.accept() => {
                     let Ok((client, _)) = accepted else { continue };
-                    self.connections.fetch_add(1, Ordering::Relaxed);
+                    let turn = self.connections.fetch_add(1, Ordering::Relaxed) as usize;
+                    let server = (Ipv4Addr::LOCALHOST, servers[turn % servers.len()]).into();
                     connections.spawn(self.clone().carry_until_cut(client, server));
                 }
             }
@@ -132,6 +145,10 @@ impl Link {
         let mut buffer = vec![0; 64 * 1024];
         loop {
             let read = from.read(&mut buffer).await;
+            let delay = self.state.borrow().delay;
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
             self.open().await;
             let bytes = &buffer[..read?];
             if bytes.is_empty() {

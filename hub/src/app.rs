@@ -13,24 +13,28 @@ use anyhow::Context;
 use fairlead_shared::{
     api::{NameRef, SHARD_LABEL},
     credentials::Credentials,
+    dial::REPLICA_NAME,
     kube::{Kube, labelled},
-    lease::Claimant,
+    lease::{self, Claimant},
+    limits,
     name::{ShardName, Workspace},
-    retry::Retry,
-    server::{self, Admin},
+    server::{self, Admin, Logs},
+    trust::{Address, Published},
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 
 use crate::{
+    config::{self, Config},
     enrol::Authority,
     gateway::{self, Sessions},
     git, imagescan,
     index::Index,
-    metrics::Metrics,
+    metrics::{Census, Metrics},
     replicas::Replicas,
-    revision::Pool,
+    revision::{Pool, Slots},
     schedule, status,
     store::{self, Contents},
 };
@@ -47,7 +51,15 @@ pub struct Options {
 
     /// The addresses that agents dial, which go into the hub's certificate [default: --listen]
     #[arg(long, env = "FAIRLEAD_ADVERTISE", value_name = "HOST:PORT", value_delimiter = ',')]
-    advertise: Vec<fairlead_shared::trust::Address>,
+    advertise: Vec<Address>,
+
+    /// The address at which the other replicas reach this one's --listen [default: that, with the host's name for 0.0.0.0]
+    #[arg(long, env = "FAIRLEAD_REPLICA_ADDRESS", value_name = "HOST:PORT")]
+    replica_address: Option<Address>,
+
+    /// The image that `hubctl join` installs
+    #[arg(long, env = "FAIRLEAD_AGENT_IMAGE", value_name = "IMAGE")]
+    agent_image: Option<String>,
 
     /// The address to serve /healthz, /readyz and /metrics on
     #[arg(long, env = "FAIRLEAD_ADMIN_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
@@ -80,15 +92,24 @@ pub struct Hub {
     pub replicas: Replicas,
     pub metrics: Metrics,
     pub shard: Option<ShardName>,
-    pub workers: usize,
+    pub authority: Arc<Authority>,
+    config: watch::Sender<Arc<Config>>,
     /// Bounds the writes of orders, of all Bundles together.
-    pub orders: tokio::sync::Semaphore,
+    pub orders: Slots,
     leading: AtomicBool,
 }
 
 impl Hub {
     pub fn is_leading(&self) -> bool {
         self.leading.load(Ordering::Relaxed)
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+
+    pub fn workers(&self) -> usize {
+        self.config.borrow().workers
     }
 
     /// Whether an object is of this hub's shard.
@@ -98,61 +119,78 @@ impl Hub {
 
     /// None at all, if no Secret is named.
     pub async fn credentials(&self, workspace: &str, secret: Option<&NameRef>) -> Result<Credentials, String> {
-        let Some(NameRef { name }) = secret else { return Ok(Credentials::default()) };
+        let Some(NameRef { name }) = secret else { return Ok(self.trusting(Credentials::default())) };
         let found = self.kube.get::<Secret>(workspace, name).await;
         let found = found.map_err(|error| format!("cannot read Secret {name}: {error}"))?;
-        Ok(found.ok_or_else(|| format!("there is no Secret {name}"))?.into())
+        Ok(self.trusting(found.ok_or_else(|| format!("there is no Secret {name}"))?.into()))
+    }
+
+    /// With the CAs that the hub trusts for every server.
+    pub fn trusting(&self, credentials: Credentials) -> Credentials {
+        let ca = credentials.ca.into_iter().chain(self.config().ca_bundle.clone()).reduce(|all, more| all + &more);
+        Credentials { ca, ..credentials }
     }
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
+pub async fn run(options: Options, logs: Logs) -> anyhow::Result<()> {
     let stop = server::stop_signal()?;
     let kube = Kube::infer("fairlead-hub").await.context("cannot find the management cluster")?;
-    let mut registry = Registry::with_prefix("fairlead_hub");
-    kube.register(&mut registry);
-    let metrics = Metrics::register(&mut registry);
     let listener = server::listen("--listen", options.listen).await?;
     let webhooks = match options.webhook_listen {
         Some(address) => Some(server::listen("--webhook-listen", address).await?),
         None => None,
     };
-    let hosts = advertised_hosts(&options)?;
-    let admin = Admin::start(options.admin_listen, registry).await?;
-
-    let namespace = &*options.system_namespace;
+    let (advertised, own_address) = options.addresses()?;
+    let hosts = advertised.iter().map(Address::host).chain([REPLICA_NAME]).map(Into::into).collect();
+    let (namespace, config) = (&*options.system_namespace, Config::defaults(options.workers.get()));
+    let mut registry = Registry::with_prefix("fairlead_hub");
     let hub = Arc::new(Hub {
         index: Index::default(),
         contents: Contents::new(kube.clone()),
-        pool: Pool::default(),
+        pool: Pool::new(config.renders),
         sessions: Sessions::default(),
-        replicas: Replicas::new(namespace),
-        metrics,
-        shard: options.shard,
-        workers: options.workers.get(),
-        orders: tokio::sync::Semaphore::new(options.workers.get()),
+        replicas: Replicas::new(namespace, own_address),
+        metrics: Metrics::register(&mut registry),
+        shard: options.shard.clone(),
+        authority: Authority::new(hosts).into(),
+        orders: Slots::new(config.workers),
+        config: watch::Sender::new(config.into()),
         leading: AtomicBool::new(false),
         kube: kube.clone(),
     });
-    let lease = hub.shard.as_ref().map_or("fairlead-leader".into(), |shard| format!("fairlead-leader-{shard}"));
-    let mut leader = Claimant::new(kube.clone(), labelled(namespace, &lease, []), admin.holder());
+    kube.register(&mut registry);
+    registry.register_collector(Box::new(Census(hub.clone())));
+    let admin = Admin::start(options.admin_listen, registry).await?;
+    let mut leader =
+        Claimant::new(kube.clone(), labelled(namespace, &lease::of_leader(hub.shard.as_deref()), []), admin.holder());
+    let published = |pin| Published {
+        pin,
+        address: advertised[0].to_string(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        agent_image: options.agent_image.clone(),
+    };
 
+    let mut settings = hub.config.subscribe();
     let serve = async {
-        let authority = load_authority(&kube, namespace).await?;
-        let mut replica = hub.replicas.claimant(&kube, admin.holder());
-        replica.acquire().await;
-        hub.index.synced().await;
-        let gateway = gateway::serve(hub.clone(), listener, authority.server_config(hosts)?);
+        hub.authority.keys().await;
+        let mut replica = hub.replicas.claimant(&hub, admin.holder());
+        let _ = tokio::join!(replica.acquire(), hub.index.synced(), settings.changed());
+        let gateway = gateway::serve(hub.clone(), listener, hub.authority.clone().server_config()?);
         let _webhooks = webhooks.map(|listener| git::serve_webhooks(hub.clone(), listener));
         admin.set_ready(true);
         tracing::info!(listen = %options.listen, "serving agents");
-        tokio::select! {
-            failure = gateway => failure.context("the gateway failed"),
-            _ = async { tokio::join!(lead(&hub, &mut leader), status::run(&hub), hub.replicas.run(&hub, replica)) } => Ok(()),
-        }
+        let duties = async {
+            let presence = hub.replicas.run(&hub, replica, &admin);
+            tokio::join!(obey(&hub, settings, &logs), lead(&hub, &mut leader), status::run(&hub), presence)
+        };
+        tokio::select! { failure = gateway => failure.context("the gateway failed"), _ = duties => Ok(()) }
     };
+    let watches =
+        async { tokio::join!(hub.index.run(&hub), hub.contents.run(), config::follow(&kube, namespace, &hub.config)) };
     let result = tokio::select! {
         result = serve => result,
-        _ = async { tokio::join!(hub.index.run(&hub), hub.contents.run()) } => Ok(()),
+        error = hub.authority.run(&kube, namespace, published) => Err(error.into()),
+        _ = watches => Ok(()),
         () = stop.cancelled() => Ok(()),
     };
     // The replica's own Lease is left to lapse, which gives its agents time to reconnect before they show as Offline.
@@ -160,23 +198,40 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     result
 }
 
-fn advertised_hosts(options: &Options) -> anyhow::Result<Vec<String>> {
-    if !options.advertise.is_empty() {
-        return Ok(options.advertise.iter().map(|address| address.host().to_owned()).collect());
+impl Options {
+    /// Those for agents, of which there is at least one, and the one for other replicas.
+    fn addresses(&self) -> anyhow::Result<(Vec<Address>, Address)> {
+        let (ip, mut advertised) = (self.listen.ip(), self.advertise.clone());
+        let own = if ip.is_unspecified() {
+            format!("{}:{}", server::host_name(), self.listen.port())
+        } else {
+            self.listen.to_string()
+        };
+        let own = || own.parse().map_err(|_| anyhow::anyhow!("{own} is no address: give --replica-address"));
+        if advertised.is_empty() {
+            anyhow::ensure!(
+                !ip.is_unspecified(),
+                "agents cannot dial {ip}: give the address that they use with --advertise"
+            );
+            advertised.push(own()?);
+        }
+        Ok((advertised, self.replica_address.clone().map_or_else(own, Ok)?))
     }
-    let ip = options.listen.ip();
-    anyhow::ensure!(!ip.is_unspecified(), "agents cannot dial {ip}: give the address that they use with --advertise");
-    Ok(vec![ip.to_string()])
 }
 
-async fn load_authority(kube: &Kube, namespace: &str) -> anyhow::Result<Authority> {
-    let mut retry = Retry::default();
+/// Carries out those settings that are not simply read where they are needed.
+async fn obey(hub: &Hub, mut settings: watch::Receiver<Arc<Config>>, logs: &Logs) {
     loop {
-        match Authority::load(kube, namespace).await {
-            Err(crate::enrol::AuthorityError::Api(error)) => tracing::warn!(%error, "cannot load the hub's CA"),
-            loaded => return Ok(loaded?),
+        let config = settings.borrow_and_update().clone();
+        logs.set_level(config.log_level);
+        limits::set_render_time(config.render_timeout);
+        hub.pool.0.resize(config.renders);
+        hub.orders.resize(config.workers);
+        hub.index.queue_sources();
+        tracing::debug!("settings are in force");
+        if settings.changed().await.is_err() {
+            return;
         }
-        retry.wait().await;
     }
 }
 

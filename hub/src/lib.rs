@@ -6,6 +6,7 @@
 
 mod app;
 mod audit;
+mod config;
 mod enrol;
 mod gateway;
 mod git;

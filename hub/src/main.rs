@@ -3,6 +3,6 @@ use clap::Parser;
 #[tokio::main]
 async fn main() -> std::process::ExitCode {
     let options = fairlead_hub::Options::parse();
-    fairlead_shared::server::init_logs();
-    fairlead_shared::server::exit(fairlead_hub::run(options).await.map_err(Into::into))
+    let logs = fairlead_shared::server::Logs::start();
+    fairlead_shared::server::exit(fairlead_hub::run(options, logs).await.map_err(Into::into))
 }

@@ -56,7 +56,7 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
     }
 
     /// Works on up to `workers` keys at once, for ever. Dropping this stops the work in hand.
-    pub async fn run<F>(&self, workers: usize, work: impl Fn(K) -> F)
+    pub async fn run<F>(&self, workers: impl Fn() -> usize, work: impl Fn(K) -> F)
     where
         F: Future<Output = Result<(), ()>> + Send + 'static,
     {
@@ -68,7 +68,7 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
         let mut tasks = JoinSet::new();
         let mut retries = HashMap::<K, Retry>::new();
         loop {
-            let next = self.state.lock().waiting.first().map(|(when, _)| *when).filter(|_| tasks.len() < workers);
+            let next = self.state.lock().waiting.first().map(|(when, _)| *when).filter(|_| tasks.len() < workers());
             if next.is_some_and(|when| when <= Instant::now()) {
                 if let Some(key) = self.start() {
                     let work = work(key.clone());
@@ -91,6 +91,11 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
         }
     }
 
+    /// How long the key that has waited longest has been due.
+    pub fn delay(&self) -> Duration {
+        self.state.lock().waiting.first().map(|(when, _)| when.elapsed()).unwrap_or_default()
+    }
+
     fn start(&self) -> Option<K> {
         let mut state = self.state.lock();
         let (_, key) = state.waiting.pop_first()?;
@@ -111,21 +116,27 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
 /// When to ask a server again: at its interval, or sooner after a failure.
 pub struct Pace {
     pub due: Instant,
+    interval: Duration,
     retry: Retry,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { due: Instant::now(), retry: Retry::between(Duration::from_secs(2), Duration::from_secs(300)) }
+        Self {
+            due: Instant::now(),
+            interval: Duration::ZERO,
+            retry: Retry::between(Duration::from_secs(2), Duration::from_secs(300)),
+        }
     }
 }
 
 impl Pace {
-    pub fn is_due(&self) -> bool {
-        self.due <= Instant::now()
+    pub fn is_due(&self, interval: Duration) -> bool {
+        self.due <= Instant::now() || interval < self.interval
     }
 
     pub fn rest(&mut self, interval: Duration, has_succeeded: bool) {
+        self.interval = interval;
         if has_succeeded {
             self.retry.reset();
         }
@@ -143,14 +154,17 @@ mod tests {
     /// Runs the queue beside `script`, with work that takes a second, and gives each key with the second it started.
     async fn starts(queue: &Queue<u8>, fails: usize, script: impl Future<Output = ()>) -> Vec<(u8, u64)> {
         let (log, began) = (Arc::new(Mutex::new(Vec::new())), Instant::now());
-        let work = queue.run(2, |key| {
-            let log = log.clone();
-            async move {
-                log.lock().push((key, began.elapsed().as_secs()));
-                sleep(Duration::from_secs(1)).await;
-                if log.lock().len() <= fails { Err(()) } else { Ok(()) }
-            }
-        });
+        let work = queue.run(
+            || 2,
+            |key| {
+                let log = log.clone();
+                async move {
+                    log.lock().push((key, began.elapsed().as_secs()));
+                    sleep(Duration::from_secs(1)).await;
+                    if log.lock().len() <= fails { Err(()) } else { Ok(()) }
+                }
+            },
+        );
         let _ = tokio::join!(timeout(Duration::from_secs(60), work), script);
         log.lock().clone()
     }

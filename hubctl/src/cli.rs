@@ -2,7 +2,7 @@
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::{apply, approve, connect, delete, history, output, render, status, steer, sync, token, why};
+use crate::{apply, approve, cluster, connect, delete, history, join, output, render, status, steer, sync, token, why};
 
 /// Delivers Kubernetes configuration to a fleet of clusters, and shows how it stands.
 #[derive(clap::Parser)]
@@ -42,6 +42,11 @@ enum Command {
     Delete(delete::Options),
     /// Print the YAML that a cluster would get, without a hub
     Render(render::Options),
+    /// Install the agent on a member, and wait until it has joined
+    Join(join::Options),
+    /// Take a cluster out of the fleet, or deal with its orphans
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Manage the tokens that agents join with
     #[command(subcommand)]
     Token(token::Command),
@@ -66,6 +71,8 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Retry(options) => steer::retry(options, &connect.open().await?).await,
         Command::Hold(options) => steer::hold(options, &connect.open().await?).await,
         Command::Render(options) => render::run(&options),
+        Command::Join(options) => join::run(options, &connect).await,
+        Command::Cluster(command) => cluster::run(command, &connect.open().await?).await,
         Command::Token(command) => token::run(command, &connect.open().await?).await,
         Command::Crds => output::documents(fairlead_shared::api::crds().iter().map(|crd| (None, crd))),
     }

@@ -6,22 +6,23 @@ use anyhow::{Context, anyhow};
 use fairlead_shared::{
     kube::{ApiError, Kube},
     name::Workspace,
+    trust::Published,
 };
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection")]
 #[group(skip)]
 pub struct Options {
     /// The workspace [default: the context's namespace]
     #[arg(short, long, global = true, value_name = "NAME")]
     namespace: Option<Workspace>,
-    /// The kubeconfig context of the management cluster
+    /// The kubeconfig context of the management cluster; for `join`, of the member
     #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
+    pub context: Option<String>,
     /// The kubeconfig file [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
 }
 
 pub struct Hub {
@@ -29,9 +30,25 @@ pub struct Hub {
     pub workspace: Workspace,
 }
 
+#[derive(clap::Args)]
+pub struct System {
+    /// The namespace of the hub's own state
+    #[arg(long = "system-namespace", id = "system_namespace", value_name = "NAME", default_value = "fairlead-system")]
+    pub namespace: Workspace,
+}
+
+impl System {
+    pub async fn published(&self, hub: &Hub) -> anyhow::Result<Published> {
+        let (namespace, name) = (&self.namespace, Published::NAME);
+        hub.kube.get(namespace, name).await?.as_ref().and_then(Published::read).with_context(|| {
+            format!("there is no ConfigMap {namespace}/{name}: start the hub first, or give its --system-namespace")
+        })
+    }
+}
+
 impl Options {
     pub async fn open(&self) -> anyhow::Result<Hub> {
-        let kube = Kube::new(self.config().await.context("cannot find the management cluster")?, "hubctl")?;
+        let kube = Kube::new(self.config().await.context("cannot find the cluster in the kubeconfig")?, "hubctl")?;
         let workspace = self.namespace.clone().map_or_else(|| kube.default_namespace().parse(), Ok)?;
         Ok(Hub { kube, workspace })
     }

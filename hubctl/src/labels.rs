@@ -1,11 +1,16 @@
 //! Labels and selectors on the command line, in kubectl's syntax.
 
-use fairlead_shared::api::{Operator, Requirement, Selector};
+use fairlead_shared::api::{Labels, Operator, Requirement, Selector};
 
 /// `key=value`
 pub fn label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("give KEY=VALUE, such as env=prod")?;
     Ok((checked_key(key)?, checked_value(value)?))
+}
+
+/// `a=1,b=2`
+pub fn list(labels: &Labels) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }
 
 /// Terms such as `env=prod`, `env!=dev`, `zone in (a,b)`, `zone notin (c)`, `gpu` and `!edge`, between commas.

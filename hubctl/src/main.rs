@@ -3,9 +3,11 @@
 mod apply;
 mod approve;
 mod cli;
+mod cluster;
 mod connect;
 mod delete;
 mod history;
+mod join;
 mod labels;
 mod output;
 mod render;

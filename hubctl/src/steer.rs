@@ -63,8 +63,11 @@ pub async fn pause(options: PauseOptions, hub: &Hub, paused: bool) -> anyhow::Re
 
 async fn set_paused<K: Typed>(hub: &Hub, name: &str, paused: bool) -> anyhow::Result<()> {
     hub.fetch::<K>(name).await?;
-    let patch =
+    let mut patch =
         json!({"metadata": {"annotations": {PAUSED_IN_FILES: null}}, "spec": {"paused": paused.then_some(true)}});
+    if !paused && K::kind(&()) == "Cluster" {
+        patch["spec"]["purge"] = json!(null);
+    }
     hub.kube.merge::<K>(&hub.workspace, name, &patch).await?;
     output::say(&format!("{} {name} {}", K::kind(&()), if paused { "paused" } else { "resumed" }))
 }

@@ -24,6 +24,10 @@ pub async fn until_rolled_out(
         if bundle.metadata.generation > applied.metadata.generation {
             return ControlFlow::Break(Err(anyhow!("Bundle {name} has been changed again meanwhile")));
         }
+        if let Some(message) = bundle.unserved() {
+            output::progress(&mut standing, message.into());
+            return ControlFlow::Continue(());
+        }
         let status = bundle.status.filter(|status| Some(status.observed_generation) == applied.metadata.generation);
         status.map_or(ControlFlow::Continue(()), |status| judge(name, status, is_rollback, &mut standing))
     });

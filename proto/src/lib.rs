@@ -10,8 +10,11 @@ pub const PROTOCOL: u32 = 1;
 /// Well under gRPC's usual 4 MiB limit, and small enough that keepalives pass between chunks on a slow link.
 pub const CHUNK_BYTES: usize = 256 * 1024;
 
-/// Of what an agent sends. The largest messages are the answers to Reads.
-pub const LARGEST_AGENT_MESSAGE: usize = 8 << 20;
+/// Of what an agent sends. It is read before the hub knows who sent it.
+pub const LARGEST_AGENT_MESSAGE: usize = 1 << 20;
+
+/// Of all that one Read finds, which comes in chunks.
+pub const LARGEST_ANSWER: usize = 8 << 20;
 
 /// Each side pings this often and gives up after as long again, so a stalled link is noticed within 20 seconds.
 pub const KEEPALIVE: Duration = Duration::from_secs(10);

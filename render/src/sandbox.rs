@@ -34,7 +34,7 @@ pub struct Deadline(Instant, Duration);
 impl Deadline {
     /// For a render.
     pub fn start() -> Self {
-        Self::after(limits::RENDER_TIME)
+        Self::after(limits::render_time())
     }
 
     pub fn after(limit: Duration) -> Self {

@@ -21,6 +21,8 @@ pub struct Facts {
     /// The groups that it is in, with their labels.
     #[serde(skip)]
     pub groups: BTreeMap<GroupName, Labels>,
+    #[serde(skip)]
+    pub is_purged: bool,
 }
 
 impl Facts {
@@ -35,6 +37,7 @@ impl Facts {
             namespace: cluster.namespace().unwrap_or_default(),
             labels: cluster.labels().clone(),
             annotations,
+            is_purged: cluster.spec.purge,
             values: cluster.spec.values.clone(),
             groups: own.filter_map(|group| Some((group.name_any().parse().ok()?, group.labels().clone()))).collect(),
         }

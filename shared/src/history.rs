@@ -29,6 +29,9 @@ const KEY: &str = "history.json";
 #[serde(deny_unknown_fields)]
 pub struct History {
     format: u32,
+    /// Of its ConfigMap. A leader that has been replaced must not write over what the next has decided.
+    #[serde(skip)]
+    pub resource_version: Option<String>,
     /// That of the last spec that rendered. A spec that does not render changes nothing, not even who gets what.
     pub reach: Reach,
     /// Oldest first.
@@ -127,8 +130,8 @@ impl Revision {
 
 impl Default for History {
     fn default() -> Self {
-        let (reach, revisions, rollback, brake, attempt, reply) = Default::default();
-        Self { format: FORMAT, reach, revisions, rollback, brake, attempt, reply }
+        let (resource_version, reach, revisions, rollback, brake, attempt, reply) = Default::default();
+        Self { format: FORMAT, resource_version, reach, revisions, rollback, brake, attempt, reply }
     }
 }
 
@@ -147,12 +150,14 @@ impl History {
 
     pub fn read(map: &ConfigMap) -> Result<Self, FormatError> {
         let text = map.data.as_ref().and_then(|data| data.get(KEY));
-        read_versioned(text.map_or(&[], String::as_bytes), FORMAT)
+        let history = read_versioned(text.map_or(&[], String::as_bytes), FORMAT)?;
+        Ok(Self { resource_version: map.metadata.resource_version.clone(), ..history })
     }
 
     pub fn to_config_map(&self, workspace: &str, bundle: &str) -> ConfigMap {
+        let metadata = labelled(workspace, &Self::name(bundle), [(LABEL, "true"), (BUNDLE_LABEL, bundle)]);
         ConfigMap {
-            metadata: labelled(workspace, &Self::name(bundle), [(LABEL, "true"), (BUNDLE_LABEL, bundle)]),
+            metadata: ObjectMeta { resource_version: self.resource_version.clone(), ..metadata },
             data: Some([(KEY.into(), String::from_utf8_lossy(&json::bytes(self)).into())].into()),
             ..Default::default()
         }

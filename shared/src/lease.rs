@@ -12,11 +12,18 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::kube::{ApiError, Kube};
 
+/// On the Lease that each hub replica renews.
+pub const REPLICA_LABEL: &str = "fairlead.dev/replica";
 pub const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 /// A holder that has not renewed for this long must stop acting, well before another may start.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
+
+/// The name of the Lease that a shard's leader holds.
+pub fn of_leader(shard: Option<&str>) -> String {
+    shard.map_or("fairlead-leader".into(), |shard| format!("fairlead-leader-{shard}"))
+}
 
 pub struct Claimant {
     kube: Kube,

@@ -4,6 +4,7 @@
 pub mod api;
 pub mod content;
 pub mod credentials;
+pub mod dial;
 pub mod facts;
 pub mod fields;
 pub mod history;

@@ -34,6 +34,18 @@ impl Retry {
     }
 }
 
+/// Repeats an attempt until it succeeds. `what` completes "cannot" in the log.
+pub async fn patiently<T, E: std::fmt::Display>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T, E>) -> T {
+    let mut retry = Retry::default();
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(error) => tracing::warn!(%error, "cannot {what}"),
+        }
+        retry.wait().await;
+    }
+}
+
 impl Default for Retry {
     /// For something that should be there and is expected back soon.
     fn default() -> Self {

@@ -10,20 +10,44 @@ use std::{
 };
 
 use axum::{Router, http::StatusCode, routing::get};
-use prometheus_client::{encoding::text::encode, registry::Registry};
+use prometheus_client::{encoding::text::encode, metrics::info::Info, registry::Registry};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, reload, util::SubscriberInitExt};
 
-/// Logs to standard error: one JSON object per line, or plain text on a terminal. `RUST_LOG` sets the level.
-pub fn init_logs() {
+/// What is logged, which can be changed at any time.
+#[derive(Clone)]
+pub struct Logs(reload::Handle<EnvFilter, tracing_subscriber::Registry>);
+
+impl Logs {
+    /// Logs to standard error: one JSON object per line, or plain text on a terminal.
+    pub fn start() -> Self {
+        let (filter, handle) = reload::Layer::new(filter(None));
+        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+        let lines = match io::stderr().is_terminal() {
+            true => lines.boxed(),
+            false => lines.json().flatten_event(true).with_span_list(false).boxed(),
+        };
+        tracing_subscriber::registry().with(filter).with(lines).init();
+        Self(handle)
+    }
+
+    /// With `None`, `RUST_LOG` decides.
+    pub fn set_level(&self, level: Option<Level>) {
+        self.0.reload(filter(level)).expect("the subscriber lasts as long as the program");
+    }
+}
+
+/// No level silences the audit log, or has libraries print what passes through them.
+fn filter(level: Option<Level>) -> EnvFilter {
     // The client logs each failed request, which its callers do with more to say.
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    if io::stderr().is_terminal() { logs.init() } else { logs.json().flatten_event(true).with_span_list(false).init() }
+    let own = || format!("warn,kube_client=off,fairlead={}", level.unwrap_or(Level::INFO)).into();
+    let filter = EnvFilter::try_from_default_env().ok().filter(|_| level.is_none()).unwrap_or_else(own);
+    filter.add_directive("audit=info".parse().expect("a valid directive"))
 }
 
 /// A token that is cancelled on SIGTERM or SIGINT.
@@ -53,7 +77,8 @@ pub struct Admin {
 }
 
 impl Admin {
-    pub async fn start(address: SocketAddr, metrics: Registry) -> io::Result<Self> {
+    pub async fn start(address: SocketAddr, mut metrics: Registry) -> io::Result<Self> {
+        metrics.register("build", "The program's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         let listener = listen("--admin-listen", address).await?;
         let admin = Self { address: listener.local_addr()?, ready: Arc::default() };
         let (ready, metrics) = (admin.ready.clone(), Arc::new(metrics));
@@ -81,8 +106,12 @@ impl Admin {
     /// Names this program in a Lease. No two can listen on one host's address at once, so a program that finds its
     /// own name there has been restarted and need not wait for the Lease to lapse.
     pub fn holder(&self) -> String {
-        format!("{}/{}", rustix::system::uname().nodename().to_string_lossy(), self.address)
+        format!("{}/{}", host_name(), self.address)
     }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
 }
 
 /// Ends a program, logging why if it failed.

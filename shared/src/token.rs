@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     content::Digest,
     json,
-    kube::labelled,
+    kube::{Path, Typed, labelled},
     name::{ClusterName, Workspace},
 };
 
@@ -21,6 +21,7 @@ const PREFIX: &str = "fairlead1";
 const SECRET_TYPE: &str = "fairlead.dev/token";
 const GRANT_KEY: &str = "grant.json";
 const FORMAT: u32 = 1;
+const ID_DIGITS: usize = 16;
 
 /// `fairlead1.<pin of the hub's CA>.<secret>.<workspace>`
 #[derive(Clone, Debug)]
@@ -48,9 +49,13 @@ impl Token {
         Digest::of(self.secret.expose_secret().as_bytes())
     }
 
-    /// The name of the Secret that holds this token's grant.
+    /// Names it to people, and gives nothing away.
+    pub fn id(&self) -> String {
+        self.hash().short(ID_DIGITS)
+    }
+
     pub fn secret_name(&self) -> String {
-        format!("fairlead-token-{}", self.hash().short(16))
+        Grant::secret_name(&self.id())
     }
 }
 
@@ -88,10 +93,26 @@ impl Grant {
         Self { format: FORMAT, hash: token.hash(), expires, uses_left: uses, labels, cluster: None, begun }
     }
 
+    /// The Secrets of the grants in one workspace, or in all if it is empty.
+    pub fn secrets(workspace: &str) -> Path {
+        Secret::collection(workspace).labels(SECRET_TYPE)
+    }
+
+    pub fn secret_name(id: &str) -> String {
+        format!("fairlead-token-{id}")
+    }
+
+    pub fn id(&self) -> String {
+        self.hash.short(ID_DIGITS)
+    }
+
+    pub fn of(secret: &Secret) -> Option<Self> {
+        json::parse(&secret.data.as_ref()?.get(GRANT_KEY)?.0).ok().filter(|grant: &Self| grant.format == FORMAT)
+    }
+
     /// The grant in `secret`, if it is the one for `token`.
     pub fn read(secret: &Secret, token: &Token) -> Option<Self> {
-        let grant: Self = json::parse(&secret.data.as_ref()?.get(GRANT_KEY)?.0).ok()?;
-        (grant.format == FORMAT && grant.hash == token.hash()).then_some(grant)
+        Self::of(secret).filter(|grant| grant.hash == token.hash())
     }
 
     pub fn to_secret(&self, token: &Token) -> Secret {

@@ -2,12 +2,38 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use rustls::{crypto::CryptoProvider, pki_types::CertificateDer};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use x509_parser::{certificate::X509Certificate, prelude::FromDer};
 
-/// The ConfigMap in the hub's namespace that publishes its CA, so that making a token needs no access to the key.
-pub const PUBLISHED_CA: &str = "fairlead-ca";
-pub const PUBLISHED_PIN_KEY: &str = "pin";
+use crate::{content::Digest, kube::labelled};
+
+/// What a hub tells those who join clusters to it, in a ConfigMap, so that they need no access to its key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Published {
+    pub pin: Digest,
+    /// The first that it advertises.
+    pub address: String,
+    pub version: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_image: Option<String>,
+}
+
+impl Published {
+    pub const NAME: &str = "fairlead-hub";
+
+    pub fn read(map: &ConfigMap) -> Option<Self> {
+        serde_json::from_value(json!(map.data)).ok()
+    }
+
+    pub fn to_config_map(&self, namespace: &str) -> ConfigMap {
+        let data = serde_json::from_value(json!(self)).ok();
+        ConfigMap { metadata: labelled(namespace, Self::NAME, []), data, ..Default::default() }
+    }
+}
 
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
@@ -16,6 +42,12 @@ pub fn provider() -> Arc<CryptoProvider> {
 /// A certificate's SubjectPublicKeyInfo, in DER. A pin is the digest of this, so it outlives any one certificate.
 pub fn public_key<'a>(certificate: &'a CertificateDer<'_>) -> Option<&'a [u8]> {
     X509Certificate::from_der(certificate).ok().map(|(_, parsed)| parsed.tbs_certificate.subject_pki.raw)
+}
+
+/// When a certificate begins and ends, in seconds since 1970.
+pub fn validity(certificate: &CertificateDer<'_>) -> Option<(i64, i64)> {
+    let validity = X509Certificate::from_der(certificate).ok()?.1.tbs_certificate.validity;
+    Some((validity.not_before.timestamp(), validity.not_after.timestamp()))
 }
 
 pub fn random<const N: usize>() -> [u8; N] {
@@ -59,7 +91,7 @@ macro_rules! verify_signatures {
 }
 
 /// `HOST:PORT`: where agents dial a hub.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Address {
     host: String,
     port: u16,

@@ -1,22 +1,28 @@
 //! The agent's side of the link: join once, then hold one stream to the hub for ever.
 
-mod dial;
 mod identity;
 mod inbox;
 mod reads;
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::{anyhow, bail, ensure};
 use fairlead_proto::{AgentMessage, Greeting, Hello, JoinRequest, Resend, agent_message::Body};
 use fairlead_shared::{
     content::Blob,
+    dial::dial,
+    kube::Kube,
     name::{BundleName, ClusterName},
     retry::Retry,
     server::Admin,
     text,
     token::Token,
-    trust::Address,
+    trust::{self, Address},
 };
 use tokio::{sync::mpsc, time::Instant};
 use tokio_stream::wrappers::ReceiverStream;
@@ -24,7 +30,6 @@ use tonic::{Code, Status};
 
 pub(crate) use self::identity::SECRET as IDENTITY_SECRET;
 pub use self::{
-    dial::dial,
     identity::{Identity, Membership},
     inbox::{Action, Inbox, Incoming, Order},
 };
@@ -33,6 +38,8 @@ use crate::{member::Member, work::Works};
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// A stream that lasted this long worked, so the next failure starts from a short wait again.
 const STEADY: Duration = Duration::from_secs(10);
+
+static INSTANCE: LazyLock<String> = LazyLock::new(trust::unique);
 
 pub(crate) struct Link {
     hub: Address,
@@ -71,19 +78,8 @@ impl Link {
         let mut holdings = works.holdings();
         let mut retry = Retry::between(Duration::from_millis(100), LONGEST_WAIT);
         loop {
-            if let Some(token) = self.token.clone() {
-                match self.join(member, &token).await {
-                    Ok(Ok(())) => self.token = None,
-                    Ok(Err(refusal)) if !self.identity.has_joined() => bail!("the hub refused to join: {refusal}"),
-                    Ok(Err(refusal)) => {
-                        tracing::warn!(refusal, "the hub refused the new token, so the agent stays what it was");
-                        self.token = None;
-                    }
-                    Err(error) => tracing::warn!(error = text::causes(&*error), "cannot join"),
-                }
-            }
+            self.use_token(&member.kube).await?;
             if let Some(membership) = &self.identity.membership {
-                self.admin.set_ready(true);
                 let started = Instant::now();
                 let Err(error) = self.converse(membership, member, works, &mut holdings).await;
                 member.metrics.connected.set(0);
@@ -96,8 +92,42 @@ impl Link {
         }
     }
 
+    /// Returns once the hub has taken this agent's word for who it is, and so would take its stream.
+    pub async fn qualify(&mut self, kube: &Kube) -> anyhow::Result<()> {
+        let mut retry = Retry::between(Duration::from_millis(100), LONGEST_WAIT);
+        loop {
+            self.use_token(kube).await?;
+            if let Some(membership) = self.identity.membership.as_ref().filter(|_| self.token.is_none()) {
+                let check = async {
+                    let mut hub = dial(&self.hub, membership.pin, &self.identity.key).await?;
+                    hub.check(membership.hello(&HashMap::new())).await.map_err(plain)
+                };
+                match check.await {
+                    Ok(_) => return Ok(()),
+                    Err(error) => tracing::warn!(error = text::causes(&*error), "not ready to take over"),
+                }
+            }
+            retry.wait().await;
+        }
+    }
+
+    /// One try, if there is a token. It fails if the agent has never joined and the token is refused.
+    async fn use_token(&mut self, kube: &Kube) -> anyhow::Result<()> {
+        let Some(token) = self.token.clone() else { return Ok(()) };
+        match self.join(kube, &token).await {
+            Ok(Ok(())) => self.token = None,
+            Ok(Err(refusal)) if !self.identity.has_joined() => bail!("the hub refused to join: {refusal}"),
+            Ok(Err(refusal)) => {
+                tracing::warn!(refusal, "the hub refused the new token, so the agent stays what it was");
+                self.token = None;
+            }
+            Err(error) => tracing::warn!(error = text::causes(&*error), "cannot join"),
+        }
+        Ok(())
+    }
+
     /// The inner error is the hub's refusal, which trying again would not change.
-    async fn join(&mut self, member: &Member, token: &Token) -> anyhow::Result<Result<(), String>> {
+    async fn join(&mut self, kube: &Kube, token: &Token) -> anyhow::Result<Result<(), String>> {
         let mut hub = dial(&self.hub, token.pin, &self.identity.key).await?;
         let id = match hub.join(JoinRequest { token: token.reveal(), cluster: self.cluster.to_string() }).await {
             Ok(joined) => joined.into_inner().id,
@@ -108,7 +138,7 @@ impl Link {
         tracing::info!(%workspace, %cluster, "joined");
         let membership =
             Membership { format: identity::FORMAT, workspace, cluster, id, pin: token.pin, token: token.hash() };
-        self.identity.store(&member.kube, membership).await?;
+        self.identity.store(kube, membership).await?;
         Ok(Ok(()))
     }
 
@@ -132,6 +162,7 @@ impl Link {
                     Incoming::Welcome(bundles) => {
                         tracing::info!(hub = %self.hub, "connected");
                         member.metrics.connected.set(1);
+                        self.admin.set_ready(true);
                         works.forget_all_but(&bundles);
                     }
                     Incoming::Order(bundle, order) => works.order(bundle, order),
@@ -139,7 +170,9 @@ impl Link {
                     Incoming::Read(read) => {
                         let (member, outbox) = (member.clone(), outbox.clone());
                         tokio::spawn(async move {
-                            outbox.send(Body::Answer(reads::answer(&member, read).await).into()).await
+                            for answer in reads::answer(&member, read).await {
+                                let _ = outbox.send(Body::Answer(answer).into()).await;
+                            }
                         });
                     }
                     Incoming::Incomplete(bundle) => {
@@ -175,6 +208,7 @@ impl Membership {
             id: self.id.clone(),
             holdings: holdings.iter().map(|(bundle, content)| (bundle.to_string(), content.digest().into())).collect(),
             member: None,
+            instance: INSTANCE.clone(),
         }
     }
 }

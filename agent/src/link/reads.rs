@@ -1,28 +1,34 @@
 //! The hub's questions about the member, for its renders: one object or one list, read as the Bundle's account.
 
 use bytes::Bytes;
-use fairlead_proto::{Answer, LARGEST_AGENT_MESSAGE, Read, answer::Outcome, read::Question};
+use fairlead_proto::{Answer, CHUNK_BYTES, LARGEST_ANSWER, Read, answer::Outcome, read::Question};
 use fairlead_shared::{kube::Path, object::ObjectId};
 
 use crate::member::{Actor, Member, parse_account};
 
-pub async fn answer(member: &Member, read: Read) -> Answer {
-    let outcome = match look(member, &read).await {
-        Ok(Some(found)) if found.len() >= LARGEST_AGENT_MESSAGE - 1024 => Some(Outcome::Failure(format!(
-            "the answer has {} bytes; the limit is {LARGEST_AGENT_MESSAGE}",
+pub async fn answer(member: &Member, read: Read) -> Vec<Answer> {
+    let whole = |outcome| vec![Answer { id: read.id, outcome, more: false }];
+    match look(member, &read).await {
+        Ok(Some(found)) if found.len() > LARGEST_ANSWER => whole(Some(Outcome::Failure(format!(
+            "the answer has {} bytes; the limit is {LARGEST_ANSWER}",
             found.len()
-        ))),
-        Ok(found) => found.map(Outcome::Found),
-        Err(failure) => Some(Outcome::Failure(failure)),
-    };
-    Answer { id: read.id, outcome }
+        )))),
+        Ok(Some(found)) if found.len() > CHUNK_BYTES => {
+            let chunk =
+                |chunk| Answer { id: read.id, outcome: Some(Outcome::Found(found.slice_ref(chunk))), more: true };
+            found.chunks(CHUNK_BYTES).map(chunk).chain(whole(Some(Outcome::Found(Bytes::new())))).collect()
+        }
+        Ok(found) => whole(found.map(Outcome::Found)),
+        Err(failure) => whole(Some(Outcome::Failure(failure))),
+    }
 }
 
 async fn look(member: &Member, read: &Read) -> Result<Option<Bytes>, String> {
+    let question = read.question.as_ref().ok_or("the agent is too old for this question")?;
     let account = read.service_account.as_deref().map(parse_account).transpose()?;
     let actor = Actor::new(member, account.as_ref());
     let kube = actor.kube().await.map_err(|failure| failure.message)?;
-    match read.question.as_ref().ok_or("the agent is too old for this question")? {
+    match question {
         Question::Path(path) => kube.read(&checked(path, member)?).await.map_err(|error| error.to_string()),
         Question::Release(release) => {
             let (namespace, name) = release.split_once('/').ok_or("that is not a release")?;

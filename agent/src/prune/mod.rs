@@ -74,7 +74,7 @@ impl Estate<'_> {
     fn on_remove(&self, standing: &Standing, id: Option<&ObjectId>) -> OnRemove {
         let component = self.content.components.iter().find(|component| component.name == standing.component);
         let policy = component.map_or(&self.content.policy, |component| &component.policy);
-        if policy.mode() == Mode::DryRun {
+        if policy.mode() == Mode::DryRun || self.ledger.terms.abandon {
             OnRemove::Keep
         } else {
             id.map_or(policy.on_remove(), |id| policy.on_remove_of(id)).max(standing.on_remove)

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use fairlead_shared::{
-    content::{Blob, Digest, Keeper, Store, StoreError},
+    content::{Blob, Digest, FormatError, Keeper, Store, StoreError},
     kube::{ApiError, Kube, Typed, labelled, place},
     name::BundleName,
 };
@@ -61,7 +61,7 @@ impl Records {
     }
 
     pub async fn load(&self) -> Result<Vec<Loaded>, ApiError> {
-        let secrets: Vec<Secret> = self.kube.list(&Secret::collection(&self.namespace).labels(LABEL)).await?;
+        let secrets = self.secrets().await?;
         let mut loaded = Vec::new();
         for secret in &secrets {
             let name = place(&secret.metadata).1;
@@ -74,6 +74,23 @@ impl Records {
         }
         self.sweep(secrets.iter().filter_map(|secret| digest(secret, SNAPSHOT))).await?;
         Ok(loaded)
+    }
+
+    /// Fails if a newer agent has written any record. It changes nothing, so a standby may ask.
+    pub async fn check(&self) -> Result<(), StoreError> {
+        for secret in self.secrets().await? {
+            if let Err(
+                error @ (StoreError::Api(_) | StoreError::Damaged(_, FormatError::Newer(_) | FormatError::Unknown(_))),
+            ) = self.open(&secret).await
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    async fn secrets(&self) -> Result<Vec<Secret>, ApiError> {
+        self.kube.list(&Secret::collection(&self.namespace).labels(LABEL)).await
     }
 
     async fn open(&self, secret: &Secret) -> Result<Ledger, StoreError> {

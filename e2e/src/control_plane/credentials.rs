@@ -33,7 +33,8 @@ impl Authority {
         let ca = CertifiedIssuer::self_signed(params, new_key()).expect("sign the CA's certificate");
         let authority = Self { ca, server, dir: dir.to_owned(), kubeconfigs: Mutex::default() };
 
-        let params = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).expect("valid names");
+        let params =
+            CertificateParams::new(["127.0.0.1", "localhost", "10.96.0.1"].map(String::from)).expect("valid names");
         let (cert, key) = authority.issue(params, ExtendedKeyUsagePurpose::ServerAuth);
         let token_key = new_key();
         authority.write(CA_CERT, &authority.ca.pem());
@@ -44,7 +45,7 @@ impl Authority {
         authority
     }
 
-    /// The path of a self-contained kubeconfig for `user`, who is in the group `system:masters`.
+    /// The path of a self-contained kubeconfig for `user`, who is in the group `system:masters` unless it is a service account.
     pub(super) fn kubeconfig(&self, user: &str) -> PathBuf {
         let mut kubeconfigs = self.kubeconfigs.lock();
         let file = format!("{}.kubeconfig", kubeconfigs.len());
@@ -62,7 +63,9 @@ impl Authority {
 
     fn new_kubeconfig(&self, user: &str) -> String {
         let mut params = subject(user);
-        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        if !user.starts_with("system:serviceaccount:") {
+            params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        }
         let (cert, key) = self.issue(params, ExtendedKeyUsagePurpose::ClientAuth);
         let [ca, cert, key] = [self.ca.pem(), cert, key].map(|pem| BASE64_STANDARD.encode(pem));
         let kubeconfig = json!({

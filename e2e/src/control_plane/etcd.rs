@@ -1,4 +1,4 @@
-//! The one etcd of a run. Each API server keeps to a prefix of its own in it.
+//! etcd. Most API servers of a run share one, each with a prefix of its own.
 //!
 //! It syncs to disk as in production, so that a write costs a benchmark what it would cost there.
 
@@ -10,19 +10,25 @@ use crate::process::Process;
 use crate::programs::{command, tool};
 use crate::run::scratch_dir;
 
-struct Etcd {
-    _process: Process,
+pub(super) struct Etcd {
+    pub process: Process,
     _peers: Port,
     clients: Port,
 }
 
-/// The address for clients. The first call starts the server.
-pub(super) async fn url() -> String {
-    static ETCD: OnceCell<Etcd> = OnceCell::const_new();
-    format!("http://{}", ETCD.get_or_init(start).await.clients)
+impl Etcd {
+    pub fn url(&self) -> String {
+        format!("http://{}", self.clients)
+    }
 }
 
-async fn start() -> Etcd {
+/// The first call starts it.
+pub(super) async fn shared() -> &'static Etcd {
+    static ETCD: OnceCell<Etcd> = OnceCell::const_new();
+    ETCD.get_or_init(start).await
+}
+
+pub(super) async fn start() -> Etcd {
     let (clients, peers) = (Port::reserve(), Port::reserve());
     let mut etcd = command(tool("etcd"));
     etcd.current_dir(scratch_dir("etcd-data")).args([
@@ -44,5 +50,5 @@ async fn start() -> Etcd {
     }
     let process = Process::spawn(etcd);
     process.wait_until_ready(|| async { TcpStream::connect(clients.addr()).await.is_ok() }).await;
-    Etcd { _process: process, _peers: peers, clients }
+    Etcd { process, _peers: peers, clients }
 }

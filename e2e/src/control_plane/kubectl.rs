@@ -28,6 +28,15 @@ impl ControlPlane {
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
 
+    /// Runs the real Helm, and returns its stdout.
+    pub async fn helm(&self, args: &[&str]) -> String {
+        let mut helm = command(tool("helm"));
+        helm.env("KUBECONFIG", self.kubeconfig()).args(args);
+        let ended = output(helm, "").await;
+        assert!(ended.status.success(), "helm {}: {}", args.join(" "), String::from_utf8_lossy(&ended.stderr));
+        String::from_utf8_lossy(&ended.stdout).into()
+    }
+
     /// Applies YAML on the server's side, as the field manager `kubectl`, taking over any field that it names.
     pub async fn apply(&self, yaml: &str) {
         self.kubectl_with(&["apply", "--server-side", "--force-conflicts", "-f", "-"], yaml).await;

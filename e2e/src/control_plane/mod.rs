@@ -31,8 +31,9 @@ pub struct ControlPlane {
     controller_manager: Option<Process>,
     /// Only for use on the background runtime, which then owns the pooled connections.
     background_client: kube::Client,
-    api_server: Process,
-    _port: Port,
+    pub api_server: Process,
+    own_etcd: Option<etcd::Etcd>,
+    pub port: Port,
     authority: Authority,
     kubeconfig: PathBuf,
     dir: PathBuf,
@@ -49,7 +50,20 @@ pub async fn shared_member(index: usize) -> &'static ControlPlane {
 impl ControlPlane {
     /// An API server alone: nothing collects garbage, empties namespaces or creates pods.
     pub async fn bare() -> Self {
-        let etcd = etcd::url().await;
+        Self::on(etcd::shared().await.url(), None).await
+    }
+
+    /// As [`ControlPlane::bare`], with an etcd that nothing else uses.
+    pub async fn apart() -> Self {
+        let etcd = etcd::start().await;
+        Self::on(etcd.url(), Some(etcd)).await
+    }
+
+    pub fn etcd(&self) -> &Process {
+        &self.own_etcd.as_ref().expect("a control plane that is apart").process
+    }
+
+    async fn on(etcd: String, own_etcd: Option<etcd::Etcd>) -> Self {
         let dir = scratch_dir("cluster");
         let port = Port::reserve();
         let authority = Authority::create(&dir, format!("https://{port}"));
@@ -62,7 +76,8 @@ impl ControlPlane {
             controller_manager: None,
             background_client,
             api_server: Process::spawn(servers::api_server(&dir, &port, &etcd)),
-            _port: port,
+            own_etcd,
+            port,
             kubeconfig: authority.kubeconfig(ADMIN),
             authority,
             dir,
@@ -99,6 +114,20 @@ impl ControlPlane {
         self.authority.kubeconfig(user)
     }
 
+    /// As [`ControlPlane::kubeconfig_for`], by way of another address.
+    pub fn kubeconfig_via(&self, user: &str, address: impl std::fmt::Display) -> PathBuf {
+        let (direct, file) =
+            (std::fs::read_to_string(self.kubeconfig_for(user)), scratch_dir("via").join("kubeconfig"));
+        let rerouted = direct.map(|text| text.replace(&self.port.to_string(), &address.to_string()));
+        rerouted.and_then(|text| std::fs::write(&file, text)).expect("copy a kubeconfig");
+        file
+    }
+
+    /// The CA that signs its users' certificates.
+    pub fn ca_file(&self) -> PathBuf {
+        self.dir.join(credentials::CA_CERT)
+    }
+
     /// A new client for `admin`, bound to the caller's runtime.
     pub fn client(&self) -> kube::Client {
         self.authority.client(ADMIN)
@@ -126,7 +155,7 @@ impl ControlPlane {
         self.wait_for_api_server().await;
     }
 
-    async fn wait_for_api_server(&self) {
+    pub async fn wait_for_api_server(&self) {
         self.api_server.wait_until_ready(|| self.serves("/readyz")).await;
         // It is created in the background, and readiness does not wait for it.
         self.api_server.wait_until_ready(|| self.serves("/api/v1/namespaces/default")).await;

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use crate::{ControlPlane, Port, Process, Request, command, program};
+use crate::{ControlPlane, Port, Process, Request, command, program, programs::configure};
 
 pub struct Agent<'a> {
     pub process: Process,
@@ -36,7 +36,8 @@ impl<'a> Agent<'a> {
         let mut agent = command(program("fairlead-agent"));
         agent.env("KUBECONFIG", &kubeconfig).env("FAIRLEAD_TOKEN", token);
         agent.args(["--hub", &hub.to_string(), "--cluster", cluster, "--admin-listen", &admin.to_string()]);
-        agent.args(["--system-namespace", namespace]).args(flags);
+        agent.args(["--system-namespace", namespace]);
+        configure(&mut agent, flags);
         Self {
             process: Process::spawn(agent).show_log_on_panic(),
             member,

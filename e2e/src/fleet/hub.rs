@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use crate::{ControlPlane, Port, Process, command, output, program};
+use crate::{ControlPlane, Port, Process, command, in_checkout, output, program, programs::configure};
 
-/// The user that hubs are, in the audit log.
-const USER: &str = "hub";
+/// Every hub of every test has only the rights that the chart gives this account.
+pub const HUB_USER: &str = "system:serviceaccount:fairlead-system:fairlead-hub";
 
 pub struct Hub {
     pub process: Process,
     pub plane: Arc<ControlPlane>,
     pub listen: Port,
     pub webhooks: Port,
-    admin: Port,
+    pub admin: Port,
 }
 
 /// The hub that all tests of a binary share, each in a workspace of its own. To stop a hub, start your own.
@@ -31,8 +31,12 @@ impl Hub {
 
     /// Installs the CRDs as a user would, and starts a hub.
     pub async fn on(plane: Arc<ControlPlane>) -> Self {
-        install_crds(&plane).await;
-        Self::spawn(plane, &[]).await
+        Self::with(plane, &[]).await
+    }
+
+    pub async fn with(plane: Arc<ControlPlane>, flags: &[&str]) -> Self {
+        tokio::join!(install_crds(&plane), install_rights(&plane));
+        Self::spawn(plane, flags).await
     }
 
     /// Another hub on the same management cluster.
@@ -43,17 +47,11 @@ impl Hub {
     async fn spawn(plane: Arc<ControlPlane>, flags: &[&str]) -> Self {
         let (listen, admin, webhooks) = (Port::reserve(), Port::reserve(), Port::reserve());
         let mut hub = command(program("fairlead-hub"));
-        hub.env("KUBECONFIG", plane.kubeconfig_for(USER)).args(flags);
-        hub.args([
-            "--listen",
-            &listen.to_string(),
-            "--advertise",
-            &listen.to_string(),
-            "--webhook-listen",
-            &webhooks.to_string(),
-            "--admin-listen",
-            &admin.to_string(),
-        ]);
+        hub.env("KUBECONFIG", plane.kubeconfig_for(HUB_USER));
+        let addresses =
+            [("FAIRLEAD_LISTEN", &listen), ("FAIRLEAD_WEBHOOK_LISTEN", &webhooks), ("FAIRLEAD_ADMIN_LISTEN", &admin)];
+        hub.envs(addresses.map(|(name, port)| (name, port.to_string())));
+        configure(&mut hub, flags);
         let hub = Self { process: Process::spawn(hub).show_log_on_panic(), plane, listen, webhooks, admin };
         hub.ready().await;
         hub
@@ -91,12 +89,19 @@ impl Hub {
     /// The writes of all hubs to one workspace, as `verb resource`.
     pub fn writes(&self, workspace: &str) -> Vec<String> {
         let within = format!("/namespaces/{workspace}/");
-        let requests = self.plane.requests(USER).into_iter().filter(|it| it.is_write() && it.uri.contains(&within));
+        let requests = self.plane.requests(HUB_USER).into_iter().filter(|it| it.is_write() && it.uri.contains(&within));
         let status = |uri: &str| if uri.ends_with("/status") { "/status" } else { "" };
         requests
             .map(|it| format!("{} {}{}", it.verb, it.resource.trim_end_matches("/status"), status(&it.uri)))
             .collect()
     }
+}
+
+async fn install_rights(plane: &ControlPlane) {
+    let chart = in_checkout("deploy/charts/fairlead-hub");
+    let rights = ["template", &chart, "-n", "fairlead-system", "--set=image.repository=x", "-s", "templates/rbac.yaml"];
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: fairlead-system}}";
+    plane.apply(&format!("---\n{namespace}\n{}", plane.helm(&rights).await)).await;
 }
 
 async fn install_crds(plane: &ControlPlane) {

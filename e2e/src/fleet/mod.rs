@@ -16,7 +16,7 @@ use tokio::{
 pub use self::{
     agent::Agent,
     caller::Caller,
-    hub::{Hub, shared_hub},
+    hub::{HUB_USER, Hub, shared_hub},
     workspace::Workspace,
 };
 use crate::Port;
@@ -34,5 +34,5 @@ async fn admin(port: &Port, path: &str) -> Option<String> {
 async fn metric(port: &Port, series: &str) -> u64 {
     let metrics = admin(port, "/metrics").await.expect("metrics are served");
     let lines = metrics.lines().filter(|line| line.starts_with(series));
-    lines.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+    lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>() as u64
 }

@@ -22,6 +22,10 @@ impl<'a> Workspace<'a> {
         if name != "default" {
             hub.plane.create("/api/v1/namespaces", json!({"metadata": {"name": name}})).await;
         }
+        Self::existing(hub, name)
+    }
+
+    pub fn existing(hub: &'a Hub, name: &str) -> Self {
         Self { hub, name: name.into(), files: scratch_dir(name) }
     }
 

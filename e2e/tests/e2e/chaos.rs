@@ -2,11 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fairlead_e2e::eventually;
-use fairlead_shared::{
-    content::Digest,
-    json::{items, text},
-};
+use fairlead_e2e::{chaos::Dice, eventually};
+use fairlead_shared::json::{items, text};
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -14,15 +11,6 @@ use crate::scene::*;
 const BUNDLES: [&str; 3] = ["one", "two", "three"];
 const OBJECTS: usize = 8;
 const ROUNDS: usize = 10;
-
-struct Dice(Digest);
-
-impl Dice {
-    fn roll(&mut self, sides: usize) -> usize {
-        self.0 = Digest::of(self.0.bytes());
-        usize::from(self.0.bytes()[0]) % sides
-    }
-}
 
 /// The objects that each Bundle has.
 type Wanted = BTreeMap<&'static str, Vec<String>>;
@@ -68,9 +56,9 @@ async fn step(scene: &Scene<'_>, dice: &mut Dice, wanted: &mut Wanted) {
     }
 }
 
-async fn run(seed: u8) {
+async fn run(seed: u64) {
     let scene = Scene::new(&format!("chaos-{seed}")).await;
-    let (mut dice, mut wanted) = (Dice(Digest::of(&[seed])), Wanted::new());
+    let (mut dice, mut wanted) = (Dice::new(seed), Wanted::new());
     for round in 0..ROUNDS {
         // What one Bundle wants from the start of a round to its end must be the same object at both.
         let (before, mut throughout) = (uids(&scene).await, wanted.clone());
@@ -98,4 +86,10 @@ async fn run(seed: u8) {
 #[tokio::test]
 async fn no_sequence_of_revisions_removals_and_crashes_deletes_a_wanted_object_or_leaks_an_unwanted_one() {
     futures::future::join_all((1..=3).map(run)).await;
+}
+
+#[tokio::test]
+async fn wanted_objects_survive_and_the_fleet_converges_while_every_part_fails() {
+    let outcome = fairlead_e2e::chaos::run(2, 20).await;
+    assert!(outcome.faults.len() >= 6 && outcome.objects > 20, "{:?} {}", outcome.faults, outcome.objects);
 }

@@ -178,21 +178,3 @@ async fn waiting_ends_with_the_cause_when_it_cannot_succeed() {
     );
     assert_has(scene.try_hubctl(&["delete", "bundle", "other"]).await.unwrap_err(), "there is no Bundle other");
 }
-
-#[tokio::test]
-async fn a_bundle_is_scheduled_only_by_the_hubs_of_its_shard() {
-    let hub = fairlead_e2e::Hub::start().await;
-    let scene = Scene::on(&hub, shared_member(1).await, "shards", &[]).await;
-    let mut bundle =
-        with(object("fairlead.dev/v1alpha1", "Bundle", "app"), "/metadata/labels/fairlead.dev~1shard", "blue");
-    bundle["spec"] =
-        json!({"targets": [{"clusterName": EDGE}], "defaultNamespace": "shards", "resources": [config_map("a", "1")]});
-    hub.plane.create(&scene.path("bundles", ""), bundle).await;
-    consistently("nobody schedules it", A_WHILE, || async { scene.work("app", EDGE).await.is_none() }).await;
-    assert_has(scene.hubctl(&["status"]).await, "Unscheduled");
-
-    // The agent stays with the first hub, which serves it what the second has ordered.
-    let _blue = hub.replica(&["--shard", "blue", "--workers", "2"]).await;
-    scene.app_reaches("Ready").await;
-    assert_eq!(hub.metric("renders").await, 0);
-}

@@ -2,7 +2,9 @@
 
 mod absence;
 mod amend;
+mod backup;
 mod chaos;
+mod charts;
 mod commits;
 mod components;
 mod delivery;
@@ -15,10 +17,13 @@ mod helm;
 mod hooks;
 mod images;
 mod joining;
+mod leaving;
 mod link;
+mod operation;
 mod overrides;
 mod policy;
 mod pruning;
+mod replicas;
 mod restarts;
 mod rights;
 mod rollouts;

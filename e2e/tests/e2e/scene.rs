@@ -298,11 +298,7 @@ impl Scene<'_> {
     }
 
     pub async fn helm(&self, arguments: &[&str]) -> String {
-        let mut helm = fairlead_e2e::command(fairlead_e2e::tool("helm"));
-        helm.env("KUBECONFIG", self.member.kubeconfig()).args(["-n", &self.name]).args(arguments);
-        let ended = fairlead_e2e::output(helm, "").await;
-        assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
-        String::from_utf8_lossy(&ended.stdout).into()
+        self.member.helm(&[&["-n", &self.name], arguments].concat()).await
     }
 }
 

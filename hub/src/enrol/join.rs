@@ -128,6 +128,7 @@ async fn store(
     let metadata = labelled(&token.workspace, name, []);
     let mut cluster = existing.unwrap_or(Cluster { metadata, spec: ClusterSpec::default(), status: None });
     cluster.labels_mut().extend(grant.labels.clone());
+    cluster.spec.purge = false;
     cluster.spec.public_key = Some(ByteString(key.into()));
     let id = cluster.spec.id.get_or_insert_with(trust::unique).clone();
     hub.learn(if is_new { hub.kube.create(&cluster).await? } else { hub.kube.replace(&cluster).await? });

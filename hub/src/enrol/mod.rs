@@ -4,6 +4,6 @@ mod authority;
 mod join;
 
 pub use self::{
-    authority::{Authority, AuthorityError},
+    authority::Authority,
     join::{JoinError, Joins},
 };

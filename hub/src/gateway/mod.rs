@@ -1,16 +1,18 @@
 //! The gRPC server that agents dial. A caller is whoever holds the key that its handshake proved.
 
 mod orders;
+mod pace;
 mod reads;
 mod reports;
 mod session;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use fairlead_proto::{
-    AgentMessage, Hello, HubMessage, JoinRequest, JoinResponse, KEEPALIVE, agent_message::Body, gateway_server,
+    AgentMessage, Answer, Greeting, Hello, HubMessage, JoinRequest, JoinResponse, KEEPALIVE, RelayedRead,
+    agent_message::Body, gateway_server,
 };
-use fairlead_shared::{api::Cluster, token::Token, trust};
+use fairlead_shared::{api::Cluster, content::Digest, token::Token, trust};
 use futures::{StreamExt, stream};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -21,8 +23,11 @@ use tokio_rustls::TlsAcceptor;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use self::session::Session;
-pub use self::{reads::Reader, session::Sessions};
+use self::{pace::Door, session::Session};
+pub use self::{
+    reads::{Line, Reader},
+    session::{CUT_OFF, Sessions},
+};
 use crate::{
     app::Hub,
     enrol::{JoinError, Joins},
@@ -49,13 +54,14 @@ pub async fn serve(
         let connection = handshake.ok()?.inspect_err(|error| tracing::debug!(%error, "TLS handshake failed")).ok()?;
         Some(Ok::<_, std::io::Error>(connection))
     });
-    let service = gateway_server::GatewayServer::new(Gateway { hub, joins: Joins::default() });
-    tonic::transport::Server::builder()
+    let gateway = Arc::new(Gateway { hub, joins: Joins::default(), door: Door::default() });
+    let service = gateway_server::GatewayServer::from_arc(gateway.clone());
+    let server = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
         .http2_keepalive_timeout(Some(KEEPALIVE))
         .max_concurrent_streams(4)
-        .serve_with_incoming(service.max_decoding_message_size(fairlead_proto::LARGEST_AGENT_MESSAGE), secured)
-        .await
+        .serve_with_incoming(service.max_decoding_message_size(fairlead_proto::LARGEST_AGENT_MESSAGE), secured);
+    tokio::select! { failed = server => failed, () = gateway.door.run(&gateway.hub.kube) => Ok(()) }
 }
 
 async fn accept(listener: &TcpListener) -> TcpStream {
@@ -72,6 +78,7 @@ async fn accept(listener: &TcpListener) -> TcpStream {
 struct Gateway {
     hub: Arc<Hub>,
     joins: Joins,
+    door: Door,
 }
 
 #[tonic::async_trait]
@@ -82,6 +89,10 @@ impl gateway_server::Gateway for Gateway {
         let (key, from) = (proven_key(&request)?, request.remote_addr());
         let JoinRequest { token, cluster } = request.into_inner();
         let (token, name): (Token, _) = (token.parse().map_err(invalid)?, cluster.parse().map_err(invalid)?);
+        if !self.door.lets_join(&token, self.hub.config().joins_per_second).await {
+            self.hub.metrics.refused("join_rate");
+            return Err(Status::resource_exhausted("too many attempts to join: the agent will try again"));
+        }
         let joined = self.joins.join(&self.hub, &token, &name, &key).await;
         self.hub.metrics.joined(joined.is_ok());
         joined.map(|id| Response::new(JoinResponse { id })).map_err(|error| {
@@ -94,45 +105,94 @@ impl gateway_server::Gateway for Gateway {
     }
 
     async fn link(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::LinkStream>, Status> {
-        let key = proven_key(&request)?;
+        let (key, from) = (proven_key(&request)?, request.remote_addr());
         let mut inbox = request.into_inner();
         let first = timeout(GREETING_DEADLINE, inbox.message()).await.map_err(|_| invalid("no hello in time"))??;
         let Some(Body::Hello(hello)) = first.and_then(|message| message.body) else {
             return Err(invalid("a stream starts with a hello"));
         };
         let (outbox, stream) = mpsc::channel(OUTBOX);
-        let session = self.admit(&hello, key, &outbox).await?;
+        let session = self.admit(&hello, key, from, &outbox).await?;
         tokio::spawn(converse(self.hub.clone(), session, hello, inbox, outbox));
         Ok(Response::new(ReceiverStream::new(stream)))
+    }
+
+    async fn check(&self, request: Request<Hello>) -> Result<Response<Greeting>, Status> {
+        self.recognise(request.get_ref(), &proven_key(&request)?).await?;
+        Ok(Response::new(Greeting::ours()))
+    }
+
+    async fn relay(&self, request: Request<RelayedRead>) -> Result<Response<Answer>, Status> {
+        if Digest::of(&proven_key(&request)?) != self.hub.authority.keys().await.pin {
+            return Err(Status::permission_denied("only a hub may ask that"));
+        }
+        let RelayedRead { workspace, cluster, read, rival } = request.into_inner();
+        let (cluster, has_rival) = (cluster_key(&workspace, &cluster)?, rival.is_some());
+        let session = self.hub.sessions.get(&cluster).ok_or_else(|| Status::unavailable(reads::SILENT))?;
+        let outcome =
+            session.ask(read.unwrap_or_default(), rival).await.ok_or_else(|| Status::unavailable(reads::SILENT))?;
+        if has_rival {
+            self.hub.index.cluster_queue.add(cluster);
+        }
+        Ok(Response::new(Answer { outcome, ..Answer::default() }))
     }
 }
 
 impl Gateway {
-    async fn admit(&self, hello: &Hello, key: Vec<u8>, outbox: &Outbox) -> Result<Arc<Session>, Status> {
+    /// The Cluster whose identity the caller has.
+    async fn recognise(&self, hello: &Hello, key: &[u8]) -> Result<(ClusterKey, Arc<Cluster>), Status> {
         let hub = &*self.hub;
         hello.greeting.clone().unwrap_or_default().check().map_err(Status::failed_precondition)?;
-        let cluster = ClusterKey {
-            workspace: hello.workspace.parse().map_err(invalid)?,
-            name: hello.cluster.parse().map_err(invalid)?,
-        };
-        let session = Arc::new(Session::new(cluster.clone(), hello, key, &hub.replicas.own, outbox));
-        // Under the index's lock, so that the Cluster cannot be deleted between the check and the entry.
-        let enter = || {
-            let fleet = hub.index.fleet();
-            let is_known = session.belongs_to(fleet.cluster(&cluster).as_deref());
-            is_known.then(|| hub.sessions.enter(session.clone())).is_some()
-        };
-        if enter() {
-            return Ok(session);
+        if !hub.replicas.is_in_touch() {
+            return Err(Status::unavailable(session::CUT_OFF));
         }
+        let name = cluster_key(&hello.workspace, &hello.cluster)?;
+        let known = || hub.index.fleet().cluster(&name).filter(|cluster| cluster.has_identity(&hello.id, key));
         // It may have joined through another replica a moment ago.
-        let stored = hub.kube.get::<Cluster>(&cluster.workspace, &cluster.name).await;
-        stored
-            .map_err(|error| Status::unavailable(error.to_string()))?
-            .into_iter()
-            .for_each(|stored| hub.learn(stored));
-        if enter() { Ok(session) } else { Err(Status::unauthenticated(session::UNKNOWN)) }
+        if known().is_none() && self.door.lets_stranger(hub.config().joins_per_second).await {
+            let stored = hub.kube.get::<Cluster>(&name.workspace, &name.name).await;
+            stored.map_err(|error| Status::unavailable(error.to_string()))?.into_iter().for_each(|it| hub.learn(it));
+        }
+        let cluster = known().ok_or_else(|| {
+            hub.metrics.refused("unknown");
+            Status::unauthenticated(session::UNKNOWN)
+        })?;
+        Ok((name, cluster))
     }
+
+    async fn admit(
+        &self,
+        hello: &Hello,
+        key: Vec<u8>,
+        from: Option<SocketAddr>,
+        outbox: &Outbox,
+    ) -> Result<Arc<Session>, Status> {
+        let (hub, (name, cluster)) = (&*self.hub, self.recognise(hello, &key).await?);
+        // An earlier stream may be dead without anyone knowing yet, so its agent is asked.
+        let earlier = hub.sessions.get(&name).map(|it| it.connection.clone()).or(cluster.connection().cloned());
+        let line = earlier.filter(|it| it.agent != hello.instance).and_then(|_| Line::to(hub, &name, &cluster));
+        let rival = from.map(|from| from.ip().to_canonical().to_string()).unwrap_or_default();
+        if let Some(line) = line
+            && line.is_alive(rival).await
+        {
+            tracing::warn!(cluster = %name, ?from, "refused a second agent with one identity");
+            hub.metrics.refused("duplicate");
+            hub.index.cluster_queue.add(name);
+            return Err(Status::already_exists(session::DUPLICATE));
+        }
+        let session = Arc::new(Session::new(name.clone(), hello, key, &hub.replicas.own, outbox));
+        // Under the index's lock, so that the Cluster cannot be deleted between the check and the entry.
+        let fleet = hub.index.fleet();
+        if !session.belongs_to(fleet.cluster(&name).as_deref()) {
+            return Err(Status::unauthenticated(session::UNKNOWN));
+        }
+        hub.sessions.enter(session.clone());
+        Ok(session)
+    }
+}
+
+fn cluster_key(workspace: &str, name: &str) -> Result<ClusterKey, Status> {
+    Ok(ClusterKey { workspace: workspace.parse().map_err(invalid)?, name: name.parse().map_err(invalid)? })
 }
 
 async fn converse(hub: Arc<Hub>, session: Arc<Session>, hello: Hello, inbox: Streaming<AgentMessage>, outbox: Outbox) {

@@ -1,4 +1,4 @@
-//! Questions to an agent about its member, for a render.
+//! Questions to an agent, over its own stream or through the replica that holds that.
 
 use std::{
     collections::HashMap,
@@ -9,24 +9,39 @@ use std::{
     time::Duration,
 };
 
-use fairlead_proto::{Answer, Read, answer::Outcome, read::Question};
+use fairlead_proto::{Answer, LARGEST_ANSWER, Read, RelayedRead, answer::Outcome, hub_message::Body, read::Question};
 use fairlead_render::Member;
+use fairlead_shared::{
+    api::Cluster,
+    dial::{Client, dial_replica},
+    trust::Address,
+};
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
-    sync::{mpsc, oneshot},
+    sync::{OnceCell, mpsc, oneshot},
     time::timeout,
 };
 
 use super::{Outbox, session::Session};
+use crate::{app::Hub, enrol::Authority, index::ClusterKey};
 
 /// Longer than the agent's own deadline, so that its error is the one that is heard.
 const DEADLINE: Duration = Duration::from_secs(45);
+/// For an agent to show that it is still there.
+const PROBE_DEADLINE: Duration = Duration::from_secs(3);
+pub const SILENT: &str = "the agent did not answer";
 
+/// The open questions of one stream.
 pub struct Reads {
     next: AtomicU64,
-    open: Mutex<HashMap<u64, oneshot::Sender<Option<Outcome>>>>,
+    open: Mutex<HashMap<u64, Asker>>,
     outbox: mpsc::WeakSender<Result<fairlead_proto::HubMessage, tonic::Status>>,
+}
+
+struct Asker {
+    found: Vec<u8>,
+    reply: oneshot::Sender<Option<Outcome>>,
 }
 
 impl Reads {
@@ -34,40 +49,84 @@ impl Reads {
         Self { next: AtomicU64::new(0), open: Mutex::default(), outbox: outbox.downgrade() }
     }
 
-    pub fn answered(&self, answer: Answer) {
-        self.open.lock().remove(&answer.id).map(|asker| asker.send(answer.outcome));
+    /// False if nobody is waiting for it.
+    pub fn answered(&self, Answer { id, outcome, more }: Answer) -> bool {
+        let mut open = self.open.lock();
+        let Some(mut asker) = open.remove(&id) else { return false };
+        let Some(Outcome::Found(chunk)) = outcome else { return asker.reply.send(outcome).is_ok() };
+        asker.found.extend_from_slice(&chunk);
+        if !more {
+            return asker.reply.send(Some(Outcome::Found(asker.found.into()))).is_ok();
+        }
+        !chunk.is_empty() && asker.found.len() <= LARGEST_ANSWER && open.insert(id, asker).is_none()
     }
+}
 
-    async fn ask(&self, service_account: Option<String>, question: Question) -> Option<Option<Outcome>> {
-        let (id, (sender, receiver)) = (self.next.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        self.open.lock().insert(id, sender);
-        let read = fairlead_proto::hub_message::Body::Read(Read { id, service_account, question: Some(question) });
+impl Session {
+    /// `None` if the agent does not answer. One that does has `rival` noted against it.
+    pub async fn ask(&self, read: Read, rival: Option<String>) -> Option<Option<Outcome>> {
+        let (reads, (reply, receiver)) = (&self.reads, oneshot::channel());
+        let id = reads.next.fetch_add(1, Ordering::Relaxed);
+        reads.open.lock().retain(|_, asker| !asker.reply.is_closed());
+        reads.open.lock().insert(id, Asker { found: Vec::new(), reply });
         let asking = async {
-            self.outbox.upgrade()?.send(Ok(read.into())).await.ok()?;
+            reads.outbox.upgrade()?.send(Ok(Body::Read(Read { id, ..read }).into())).await.ok()?;
             receiver.await.ok()
         };
-        let answer = timeout(DEADLINE, asking).await.ok().flatten();
-        self.open.lock().remove(&id);
-        answer
+        let answer =
+            tokio::select! { answer = timeout(DEADLINE, asking) => answer.ok()??, _ = self.ended() => return None };
+        rival.into_iter().for_each(|rival| self.note_rival(rival));
+        Some(answer)
+    }
+}
+
+/// The way to one cluster's agent.
+pub enum Line {
+    Own(Arc<Session>),
+    Relayed { cluster: ClusterKey, replica: Address, authority: Arc<Authority>, client: Box<OnceCell<Client>> },
+}
+
+impl Line {
+    /// `None` if no live replica holds its stream.
+    pub fn to(hub: &Hub, key: &ClusterKey, cluster: &Cluster) -> Option<Self> {
+        hub.sessions.get(key).map(Self::Own).or_else(|| {
+            let replica = hub.replicas.address(&cluster.connection()?.replica)?;
+            let authority = hub.authority.clone();
+            Some(Self::Relayed { cluster: key.clone(), replica, authority, client: Box::default() })
+        })
+    }
+
+    /// Whether the agent at its end answers, which makes whoever calls from `rival` a second one.
+    pub async fn is_alive(&self, rival: String) -> bool {
+        matches!(timeout(PROBE_DEADLINE, self.ask(Read::default(), Some(rival))).await, Ok(Ok(_)))
+    }
+
+    async fn ask(&self, read: Read, rival: Option<String>) -> Result<Option<Outcome>, String> {
+        let (cluster, replica, authority, client) = match self {
+            Self::Own(session) => return Ok(session.ask(read, rival).await.ok_or(SILENT)?),
+            Self::Relayed { cluster, replica, authority, client } => (cluster, replica, authority, client),
+        };
+        let keys = authority.keys().await;
+        let client = client.get_or_try_init(|| dial_replica(replica, keys.pin, &keys.key)).await;
+        let mut client =
+            client.map_err(|error| format!("the hub replica that its agent is connected to: {error}"))?.clone();
+        let (workspace, cluster) = (cluster.workspace.to_string(), cluster.name.to_string());
+        let answer = client.relay(RelayedRead { workspace, cluster, read: Some(read), rival }).await;
+        Ok(answer.map_err(|status| status.message().to_owned())?.into_inner().outcome)
     }
 }
 
 /// One cluster as one Bundle's account sees it. Its methods block, since a render runs on a thread of its own.
 pub struct Reader {
-    pub session: Arc<Session>,
+    pub line: Line,
     pub account: Option<String>,
     pub runtime: Handle,
 }
 
 impl Reader {
     fn ask(&self, question: Question) -> Result<Option<Vec<u8>>, String> {
-        let asking = async {
-            tokio::select! {
-                answer = self.session.reads.ask(self.account.clone(), question) => answer,
-                _ = self.session.ended() => None,
-            }
-        };
-        match self.runtime.block_on(asking).ok_or("the agent did not answer")? {
+        let read = Read { id: 0, service_account: self.account.clone(), question: Some(question) };
+        match self.runtime.block_on(self.line.ask(read, None))? {
             Some(Outcome::Found(found)) => Ok(Some(found.into())),
             Some(Outcome::Failure(failure)) => Err(failure),
             None => Ok(None),

@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use fairlead_proto::Hello;
@@ -18,13 +19,24 @@ use fairlead_shared::{
 };
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, SetOnce};
+use tokio::{
+    sync::{Notify, SetOnce},
+    time::Instant,
+};
 
 use super::{Outbox, reads::Reads};
 use crate::index::{ClusterKey, WorkKey};
 
 /// The same for a Cluster that does not exist as for one with another key, so that it tells a stranger nothing.
 pub const UNKNOWN: &str = "the hub has no such Cluster with this key: join again with a new token";
+pub const DUPLICATE: &str = "another agent with this identity is connected, as after a cluster has been cloned: on the \
+                             copy, delete Secret fairlead-identity and join under a name of its own";
+pub const CUT_OFF: &str = "this hub replica cannot reach its API server";
+
+/// Several times as long as an agent waits between attempts.
+const RIVAL_MEMORY: Duration = Duration::from_secs(45);
+/// More than other lists have, since nothing else in the hub knows their names.
+const ORPHANS_LISTED: usize = 100;
 
 #[derive(Default)]
 pub struct Sessions(Mutex<HashMap<ClusterKey, Arc<Session>>>);
@@ -44,6 +56,8 @@ pub struct Session {
     /// The Bundles whose orders may have changed, and for each whether the agent asked for all its content again.
     stale: Mutex<HashMap<BundleName, bool>>,
     woken: Notify,
+    /// Where a second agent with this identity last called from, and when.
+    rival: Mutex<Option<(String, Instant)>>,
 }
 
 #[derive(Clone, Default)]
@@ -87,6 +101,10 @@ impl Sessions {
         }
     }
 
+    pub fn end_all(&self, why: &'static str) {
+        self.0.lock().values().for_each(|session| session.end(why));
+    }
+
     pub fn wake(&self, work: &WorkKey) {
         self.get(&work.cluster).inspect(|session| session.wake(work.bundle.clone(), false));
     }
@@ -99,6 +117,7 @@ impl Session {
             connection: Connection {
                 replica: replica.into(),
                 stream: trust::unique(),
+                agent: cut(hello.instance.clone(), VALUE_BYTES),
                 since: status_time(Timestamp::now()),
             },
             agent_version: cut(hello.greeting.clone().unwrap_or_default().version, VALUE_BYTES),
@@ -111,13 +130,12 @@ impl Session {
             answers: Mutex::default(),
             stale: Mutex::default(),
             woken: Notify::new(),
+            rival: Mutex::default(),
         }
     }
 
     pub fn belongs_to(&self, cluster: Option<&Cluster>) -> bool {
-        cluster.is_some_and(|Cluster { spec, .. }| {
-            spec.id.as_ref() == Some(&self.id) && spec.public_key.as_ref().is_some_and(|key| key.0 == self.key)
-        })
+        cluster.is_some_and(|cluster| cluster.has_identity(&self.id, &self.key))
     }
 
     pub fn end(&self, why: &'static str) {
@@ -126,6 +144,16 @@ impl Session {
 
     pub async fn ended(&self) -> &'static str {
         self.ended.wait().await
+    }
+
+    pub fn note_rival(&self, address: String) {
+        *self.rival.lock() = Some((address, Instant::now()));
+    }
+
+    /// Its address, and how much longer it counts.
+    pub fn rival(&self) -> Option<(String, Duration)> {
+        let (address, at) = self.rival.lock().clone()?;
+        Some((address, RIVAL_MEMORY.checked_sub(at.elapsed())?))
     }
 
     pub fn is_recorded(&self) -> bool {
@@ -172,7 +200,7 @@ impl From<fairlead_proto::Member> for Member {
         Self {
             kubernetes_version: cut(member.kubernetes_version, VALUE_BYTES),
             unreachable: member.unreachable.map(|why| cut(why, MESSAGE_BYTES)),
-            orphans: Listing::of(orphans.into_iter()),
+            orphans: Listing { total: orphans.len() as u32, first: orphans.into_iter().take(ORPHANS_LISTED).collect() },
             platform: member.platform_digest.parse().ok().map(|digest| (digest, member.platform.to_vec().into())),
         }
     }

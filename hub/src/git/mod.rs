@@ -16,7 +16,6 @@ mod webhook;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
 use fairlead_shared::{
@@ -40,7 +39,6 @@ use crate::{app::Hub, imagescan::Image, index::Key, queue::Pace, revision::Pool,
 
 type RepoKey = Key<GitRepoName>;
 
-const INTERVAL: Duration = Duration::from_secs(60);
 /// They spend their time waiting for servers.
 const POLLS_AT_ONCE: usize = 8;
 
@@ -72,7 +70,7 @@ pub async fn run(hub: &Arc<Hub>) {
         let repos = repos.clone();
         async move { outcome("sync", &key, repos.reconcile(&key).await) }
     };
-    hub.index.repo_queue.run(hub.workers, reconcile).await;
+    hub.index.repo_queue.run(|| hub.workers(), reconcile).await;
 }
 
 impl Repos {
@@ -103,13 +101,14 @@ impl Repos {
         let asked = repo.annotations().get(SYNC_ANNOTATION).cloned().unwrap_or_default();
         let (asked, images) =
             ((repo.metadata.generation.unwrap_or_default(), asked), Scans::of(&self.hub, key).images());
-        if !repo.spec.paused && (asked != memory.polled || images != memory.images || memory.pace.is_due()) {
+        let interval = repo.spec.interval.map_or(self.hub.config().git_interval, |it| it.0);
+        if !repo.spec.paused && (asked != memory.polled || images != memory.images || memory.pace.is_due(interval)) {
             if images != memory.images || asked.0 != memory.polled.0 {
                 (memory.images, memory.marking) = (images, None);
             }
             memory.answers.retain(|_, (_, answer)| answer.is_ok());
             memory.failure = self.poll(key, repo, memory).await.err();
-            memory.pace.rest(repo.spec.interval.map_or(INTERVAL, |it| it.0), memory.failure.is_none());
+            memory.pace.rest(interval, memory.failure.is_none());
         }
         memory.polled = asked;
         // A poll takes time, and a GitRepo that has been paused, changed or deleted meanwhile must write nothing.

@@ -160,7 +160,7 @@ impl Plan {
             let layer: Vec<_> = left.extract_if(.., |_| waits.next() == Some(false) || is_cycle).collect();
             let read = &*reading;
             let stores = stream::iter(layer).map(async |write| (store(hub, key, read, &write, &donors).await, write));
-            let stored: Vec<_> = stores.buffer_unordered(hub.workers).boxed().collect().await;
+            let stored: Vec<_> = stores.buffer_unordered(hub.workers()).boxed().collect().await;
             let mut failure = Ok(());
             for (result, Write { name, draft, .. }) in stored {
                 let Some(found) = reading.found.get_mut(&name) else { continue };

@@ -20,7 +20,6 @@ pub use self::markers::{Image, rewrite};
 use self::registry::{Failure, Registry};
 use crate::{app::Hub, index::Key, queue::Pace, status::outcome, versions::Range};
 
-const INTERVAL: Duration = Duration::from_secs(300);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// A tag and its digest, or none that matches.
@@ -39,7 +38,7 @@ pub async fn run(hub: &Arc<Hub>) {
         let (hub, memory) = (hub.clone(), memory.clone());
         async move { outcome("scan", &key, reconcile(&hub, &key, &memory).await) }
     };
-    hub.index.scan_queue.run(hub.workers, reconcile).await;
+    hub.index.scan_queue.run(|| hub.workers(), reconcile).await;
 }
 
 async fn reconcile(
@@ -51,12 +50,13 @@ async fn reconcile(
     let latest = || hub.index.fleet().scans.get(&key.workspace, &key.name).cloned().filter(|scan| hub.serves(&**scan));
     let identity = |scan: &ImageScan| (scan.uid(), scan.metadata.generation);
     let Some(scan) = latest() else { return Ok(()) };
+    let interval = scan.spec.interval.map_or(hub.config().image_scan_interval, |it| it.0);
     let memory = match earlier.filter(|earlier| earlier.of == identity(&scan)) {
-        Some(memory) if !memory.pace.is_due() => memory,
+        Some(memory) if !memory.pace.is_due(interval) => memory,
         earlier => {
             let (mut pace, scanned) = (earlier.map(|it| it.pace).unwrap_or_default(), look(hub, key, &scan).await);
             hub.metrics.scanned(scanned.is_ok());
-            pace.rest(scan.spec.interval.map_or(INTERVAL, |it| it.0), scanned.is_ok());
+            pace.rest(interval, scanned.is_ok());
             let asked = scanned.as_ref().err().and_then(|failure| failure.retry_after).unwrap_or_default();
             pace.due = pace.due.max(Instant::now() + asked.min(LONGEST_RETRY_AFTER));
             Memory { of: identity(&scan), scanned: scanned.map_err(|failure| failure.message), pace }

@@ -21,8 +21,11 @@ use fairlead_shared::{
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-pub use self::key::{BundleKey, ClusterKey, Key, WorkKey};
-use self::{events::Indexed, table::Table};
+use self::table::Table;
+pub use self::{
+    events::Indexed,
+    key::{BundleKey, ClusterKey, Key, WorkKey},
+};
 use crate::{app::Hub, queue::Queue};
 
 #[derive(Default)]
@@ -81,12 +84,17 @@ impl Index {
         }
     }
 
+    pub fn queue_sources(&self) {
+        let fleet = self.fleet();
+        fleet.repos.all().filter_map(|repo| Key::of(&**repo)).for_each(|key| self.repo_queue.add(key));
+        fleet.scans.all().filter_map(|scan| Key::of(&**scan)).for_each(|key| self.scan_queue.add(key));
+    }
+
     pub fn queue_everything(&self) {
+        self.queue_sources();
         let fleet = self.fleet();
         fleet.bundles.all().filter_map(|bundle| Key::of(&**bundle)).for_each(|key| self.bundle_queue.add(key));
         fleet.groups.all().filter_map(|group| Key::of(&**group)).for_each(|key| self.group_queue.add(key));
-        fleet.repos.all().filter_map(|repo| Key::of(&**repo)).for_each(|key| self.repo_queue.add(key));
-        fleet.scans.all().filter_map(|scan| Key::of(&**scan)).for_each(|key| self.scan_queue.add(key));
         let clusters = fleet.clusters.all().filter_map(|cluster| Key::of(&**cluster));
         clusters.chain(fleet.works_by_cluster.keys().cloned()).for_each(|key| self.cluster_queue.add(key));
         fleet.works.all().filter_map(|work| WorkKey::of(work)).for_each(|key| self.work_queue.add(key));

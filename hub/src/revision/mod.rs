@@ -20,10 +20,11 @@ use fairlead_shared::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
+use tokio::time::Instant;
 
 use self::snapshot::{Snapshot, present};
 pub use self::{
-    pool::Pool,
+    pool::{Pool, Slots},
     renders::{Delivery, Holdup, Renders},
 };
 use crate::{app::Hub, audit::audit, index::BundleKey};
@@ -58,6 +59,15 @@ pub async fn load(hub: &Hub, key: &BundleKey) -> Result<History, RevisionError> 
     let name = History::name(&key.name);
     let map: Option<ConfigMap> = hub.kube.get(&key.workspace, &name).await?;
     map.map_or(Ok(History::default()), |map| History::read(&map).map_err(|error| RevisionError::History(name, error)))
+}
+
+/// Fails if the stored history is not the one that this was made from.
+pub async fn store(hub: &Hub, key: &BundleKey, history: &mut History) -> Result<(), ApiError> {
+    let map = history.to_config_map(&key.workspace, &key.name);
+    let stored =
+        if history.resource_version.is_some() { hub.kube.put(&map).await } else { hub.kube.create(&map).await };
+    history.resource_version = stored?.metadata.resource_version;
+    Ok(())
 }
 
 /// Makes the Bundle's spec the latest revision in `history`, unless it is already, and returns the stored history.
@@ -107,11 +117,7 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
         }
     }
     if revised != *history {
-        let map = revised.to_config_map(workspace, &key.name);
-        match latest {
-            Some(_) => hub.kube.put(&map).await?,
-            None => hub.kube.create(&map).await?,
-        };
+        store(hub, key, &mut revised).await?;
     }
     if let Some(new) = revised.latest().filter(|new| history.get(new.number).is_none()) {
         audit!("revision", workspace, bundle = %key.name, revision = new.number, commit = new.commit, "new revision");
@@ -127,10 +133,11 @@ async fn render_for_all(hub: &Hub, key: &BundleKey, snapshot: &Snapshot) -> Resu
     }
     let recipe = Recipe::new(&snapshot.spec, &Facts::default()).map_err(fairlead_render::Error::from)?;
     let needs_program = recipe.needs_program();
+    let began = Instant::now();
     let render = move || fairlead_render::render(&inputs, &recipe, None, None).map(|rendered| rendered.encode());
     // Plain manifests take moments, and should not wait behind other Bundles' charts.
     let rendered = if needs_program { hub.pool.run(render).await } else { tokio::task::block_in_place(render) };
-    hub.metrics.rendered(rendered.is_ok());
+    hub.metrics.rendered(rendered.is_ok(), began);
     Ok(Some(rendered?))
 }
 

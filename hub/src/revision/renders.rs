@@ -25,7 +25,7 @@ use tokio::{sync::OnceCell, time::Instant};
 use super::{RevisionError, Snapshot};
 use crate::{
     app::Hub,
-    gateway::Reader,
+    gateway::{Line, Reader},
     index::{BundleKey, ClusterKey},
 };
 
@@ -116,12 +116,14 @@ impl Renders {
             }
             self.attempts.lock().remove(&inputs);
         }
-        let session = hub.sessions.get(key).filter(|_| reads_member);
-        if reads_member && session.is_none() {
-            return Err(waiting(
-                "WaitingForAgent",
-                "its chart reads the member, so its agent must be connected to the leading hub",
-            ));
+        let line = reads_member.then(|| Line::to(hub, key, cluster)).flatten();
+        if reads_member && line.is_none() {
+            // The replica that it has just come to may not have shown itself yet.
+            let retry = cluster.connection().map(|_| Instant::now() + Duration::from_secs(1));
+            return Err(Holdup {
+                retry,
+                ..waiting("WaitingForAgent", "its chart reads the member, so its agent must be connected")
+            });
         } else if reads_member && work.is_some_and(|work| work.answer().is_none()) {
             // What the last render generated has to be there for `lookup` to find.
             return Err(waiting("Ordered", "waiting for the agent's report"));
@@ -129,18 +131,15 @@ impl Renders {
 
         let attempt = self.attempt(inputs, is_unique);
         let render = async || {
-            let reader = session.map(|session| Reader {
-                session,
-                account: recipe.account(),
-                runtime: tokio::runtime::Handle::current(),
-            });
-            let all = self.inputs.clone();
+            let reader =
+                line.map(|line| Reader { line, account: recipe.account(), runtime: tokio::runtime::Handle::current() });
+            let (all, began) = (self.inputs.clone(), Instant::now());
             let run = move || {
                 fairlead_render::render(&all, &recipe, platform.as_ref(), reader.as_ref().map(|it| it as &dyn Member))
                     .map(|it| it.encode())
             };
             let rendered = hub.pool.run(run).await;
-            hub.metrics.rendered(rendered.is_ok());
+            hub.metrics.rendered(rendered.is_ok(), began);
             let like = (*self.like.lock()).or(work.map(|work| work.spec.content));
             let rendered = rendered.map_err(|error| self.setback(inputs, error))?;
             let stored = hub.contents.put(&key.workspace, rendered, like).await;

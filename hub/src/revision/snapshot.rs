@@ -116,7 +116,7 @@ async fn keyring(
         let own = hub.credentials(workspace, helm.secret_ref.as_ref()).await;
         return Ok(Keyring(vec![(None, own.map_err(|cause| Fault::at(format!("{field}.secretRef"), cause))?)]));
     }
-    let mut keyring = Keyring::default();
+    let mut keyring = Keyring(vec![(None, hub.trusting(Default::default()))]);
     for (index, entry) in spec.helm_credentials.iter().enumerate() {
         let credentials = hub.credentials(workspace, Some(&entry.secret_ref)).await;
         let credentials = credentials.map_err(|cause| Fault::at(format!("spec.helmCredentials[{index}]"), cause))?;

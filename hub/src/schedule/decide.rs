@@ -2,6 +2,7 @@
 
 use fairlead_shared::{
     api::{Removal, Terms, WorkSpec},
+    content::Digest,
     history::{History, Revision},
     name::{BundleName, ClusterName},
 };
@@ -41,7 +42,26 @@ pub fn deployment(
 }
 
 pub fn removal(work: &WorkSpec, why: Removal, now: Timestamp) -> WorkSpec {
-    WorkSpec { ordered_at: after(Some(work), now), removal: Some(why), terms: lasting(work), ..work.clone() }
+    let terms = Terms { abandon: work.terms.abandon, ..lasting(work) };
+    WorkSpec { ordered_at: after(Some(work), now), removal: Some(why), terms, ..work.clone() }
+}
+
+/// Whatever the agent has of this Bundle, which the hub does not know.
+pub fn orphan_removal(bundle: &BundleName, cluster: &ClusterName, abandon: bool, now: Timestamp) -> WorkSpec {
+    let (inputs, previous, groups, depends_on) = Default::default();
+    WorkSpec {
+        bundle: bundle.clone(),
+        cluster: cluster.clone(),
+        ordered_at: after(None, now),
+        revision: 0,
+        content: Digest::of(b""),
+        removal: Some(Removal::Orphaned),
+        terms: Terms { abandon, ..Terms::default() },
+        inputs,
+        previous,
+        groups,
+        depends_on,
+    }
 }
 
 /// `order` as it has to be stored over `work`, if it has to be.
@@ -63,7 +83,6 @@ fn after(work: Option<&WorkSpec>, time: Timestamp) -> MicroTime {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fairlead_shared::content::Digest;
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     fn order(number: u32, second: i64, work: Option<&WorkSpec>) -> Option<WorkSpec> {

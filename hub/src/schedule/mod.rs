@@ -5,6 +5,7 @@
 
 mod decide;
 mod orders;
+pub mod orphans;
 mod pass;
 mod requests;
 mod revising;
@@ -54,7 +55,7 @@ pub async fn run(hub: &Arc<Hub>) {
         let scheduler = scheduler.clone();
         async move { outcome("schedule", &key, scheduler.reconcile(&key).await) }
     };
-    tokio::join!(hub.index.bundle_queue.run(hub.workers, reconcile), terms::run(hub));
+    tokio::join!(hub.index.bundle_queue.run(|| hub.workers(), reconcile), terms::run(hub));
 }
 
 impl Scheduler {

@@ -42,7 +42,7 @@ pub async fn give(hub: &Hub, bundle: &Bundle, work: Option<&Work>, spec: WorkSpe
 }
 
 pub async fn store(hub: &Hub, order: &Work) -> Result<Work, ApiError> {
-    let _permit = hub.orders.acquire().await;
+    let _permit = hub.orders.free.acquire().await;
     let stored = match order.metadata.resource_version {
         Some(_) => hub.kube.replace(order).await?,
         None => hub.kube.create(order).await?,

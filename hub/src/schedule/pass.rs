@@ -26,6 +26,7 @@ use crate::{
     app::Hub,
     audit::audit,
     index::BundleKey,
+    revision,
     rollout::{self, Board, Step, brake},
 };
 
@@ -93,7 +94,7 @@ impl Pass<'_> {
         let visitor = Visitor { hub, key, bundle, history, revising: self.revising, spec };
         let visits = stream::iter(errands).take_while(|_| std::future::ready(!self.is_superseded()));
         let visits = visits.map(async |(cluster, errand)| (visitor.visit(&cluster, errand).await, cluster));
-        let visits: Vec<_> = visits.buffer_unordered(hub.workers).boxed().collect().await;
+        let visits: Vec<_> = visits.buffer_unordered(hub.workers()).boxed().collect().await;
 
         for (visited, cluster) in visits {
             let placing = &mut *self.placing;
@@ -144,7 +145,7 @@ impl Pass<'_> {
             _ => {}
         }
         if history != *before {
-            self.hub.kube.put(&history.to_config_map(&self.key.workspace, &self.key.name)).await?;
+            revision::store(self.hub, self.key, &mut history).await.inspect_err(|_| self.revising.doubt_history())?;
             log(self.key, &before, &history, request.as_ref().zip(done.as_ref()));
         }
         placing.is_edited = false;

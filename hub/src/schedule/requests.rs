@@ -89,6 +89,8 @@ pub fn grant(
             Ok(Done::Retry)
         }
         Ask::Rollback { .. } | Ask::Retry(_) => Err("the Bundle has another revision by now".into()),
-        Ask::Prune(_) | Ask::Restore(_) | Ask::Hold(_) => Err("that is asked of a Work, not of a Bundle".into()),
+        Ask::Prune(_) | Ask::Restore(_) | Ask::Hold(_) | Ask::Orphans { .. } => {
+            Err("that is not asked of a Bundle".into())
+        }
     }
 }

@@ -157,6 +157,11 @@ impl Revising {
         Ok(loaded.entry(revision.number).or_insert(renders.into()).clone())
     }
 
+    /// Has the next attempt read the history again.
+    pub fn doubt_history(&mut self) {
+        self.revised = None;
+    }
+
     pub fn doubt_content(&mut self) {
         self.recheck.get_or_insert(Instant::now() + RECHECK_AFTER);
     }

@@ -24,7 +24,7 @@ pub async fn run(hub: &Hub) {
         let (keys, began) = (hub.index.fleet().unsettled.clone(), Instant::now());
         let attempts =
             stream::iter(keys).map(async |key| outcome("update the order of", &key, settle(hub, &key).await));
-        let results: Vec<_> = attempts.buffer_unordered(hub.workers).boxed().collect().await;
+        let results: Vec<_> = attempts.buffer_unordered(hub.workers()).boxed().collect().await;
         if results.contains(&Err(())) {
             sleep(AFTER_FAILURE).await;
         } else {

@@ -46,7 +46,7 @@ pub async fn withdraw(hub: &Hub, key: &BundleKey, bundle: &Bundle) -> Result<(),
             let order = decide::removal(&work.spec, Removal::BundleDeleted, Timestamp::now());
             orders::give(hub, bundle, Some(&work), order).await.map(drop)
         });
-        orders.buffer_unordered(hub.workers).boxed().try_collect::<()>().await?;
+        orders.buffer_unordered(hub.workers()).boxed().try_collect::<()>().await?;
         hub.kube.delete(&ConfigMap::collection(&key.workspace).join(&History::name(&key.name)), &json!({})).await?;
     }
     let others = bundle.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).cloned().collect();

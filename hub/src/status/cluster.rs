@@ -1,14 +1,14 @@
 //! A Cluster's status, and the end of its Works once it is deleted.
 
 use fairlead_shared::{
-    api::{Cluster, Conditions, Counts, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
+    api::{Cluster, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
     content::{Blob, Digest, Platform, StoreError},
     kube::ApiError,
     lease,
 };
 use jiff::Timestamp;
 
-use crate::{app::Hub, index::ClusterKey};
+use crate::{app::Hub, index::ClusterKey, schedule::orphans};
 
 const LARGEST_PLATFORM: usize = 4 << 20;
 
@@ -26,6 +26,10 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
         }
         return Ok(());
     };
+
+    if hub.is_leading() && orphans::grant(hub, key, &cluster).await? {
+        return Ok(());
+    }
 
     let now = Timestamp::now();
     let mut status = cluster.status.clone().unwrap_or_default();
@@ -84,6 +88,11 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
         (true, false) => conditions.make(READY, false, "BundlesNotReady", &format!("{} Ready", counts.fraction())),
         (false, _) => conditions.make(READY, false, reason, message),
     });
+    if let Some((address, left)) = session.as_ref().and_then(|session| session.rival()) {
+        let message = format!("a second agent presents this identity from {address}, and is refused");
+        status.conditions.push(conditions.make(DUPLICATED, true, "SecondAgent", &message));
+        hub.index.cluster_queue.add_after(key.clone(), left);
+    }
     (status.ready, status.bundles) = (counts.fraction(), counts);
     if updated.status != cluster.status {
         hub.learn(hub.kube.replace_status(&updated).await?);

@@ -4,32 +4,43 @@
 
 mod cluster;
 mod group;
+mod unserved;
 mod work;
 
 use std::{fmt::Display, sync::Arc};
 
 use fairlead_shared::kube::ApiError;
 
+pub use self::unserved::mark_unserved;
 use crate::app::Hub;
 
 pub async fn run(hub: &Arc<Hub>) {
-    let clusters = hub.index.cluster_queue.run(hub.workers, |key| {
-        let hub = hub.clone();
-        async move { outcome("update the Cluster", &key, cluster::reconcile(&hub, &key).await) }
-    });
-    let works = hub.index.work_queue.run(hub.workers, |key| {
-        let hub = hub.clone();
-        async move { outcome("update the Work of", &key, work::reconcile(&hub, &key).await) }
-    });
+    let clusters = hub.index.cluster_queue.run(
+        || hub.workers(),
+        |key| {
+            let hub = hub.clone();
+            async move { outcome("update the Cluster", &key, cluster::reconcile(&hub, &key).await) }
+        },
+    );
+    let works = hub.index.work_queue.run(
+        || hub.workers(),
+        |key| {
+            let hub = hub.clone();
+            async move { outcome("update the Work of", &key, work::reconcile(&hub, &key).await) }
+        },
+    );
     tokio::join!(clusters, works);
 }
 
 /// The leader's part.
 pub async fn run_groups(hub: &Arc<Hub>) {
-    let groups = hub.index.group_queue.run(hub.workers, |key| {
-        let hub = hub.clone();
-        async move { outcome("update the ClusterGroup", &key, group::reconcile(&hub, &key).await) }
-    });
+    let groups = hub.index.group_queue.run(
+        || hub.workers(),
+        |key| {
+            let hub = hub.clone();
+            async move { outcome("update the ClusterGroup", &key, group::reconcile(&hub, &key).await) }
+        },
+    );
     groups.await;
 }
 

@@ -12,7 +12,7 @@ const GIVING_WAY: std::time::Duration = std::time::Duration::from_millis(200);
 
 pub async fn reconcile(hub: &Hub, key: &WorkKey) -> Result<(), ApiError> {
     // Under load, orders go first: a cluster waits for its order, and nothing waits for this.
-    if hub.orders.available_permits() < hub.workers / 2 {
+    if hub.orders.free.available_permits() < hub.workers() / 2 {
         tokio::time::sleep(GIVING_WAY).await;
     }
     let (work, cluster) = {

@@ -1,4 +1,5 @@
-//! Deletes stored content that nothing has referred to for an hour, and the histories of Bundles that are gone.
+//! Deletes stored content that nothing has referred to for an hour, the histories of Bundles that are gone, and
+//! expired tokens.
 //!
 //! Whoever reuses a Secret changes it first. That restarts its hour, and fails the precondition of a deletion that is
 //! already under way.
@@ -14,6 +15,7 @@ use fairlead_shared::{
     content::{Digest, Keeper, Store},
     history::History,
     kube::{ApiError, Kube, place},
+    token::Grant,
 };
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
@@ -80,6 +82,7 @@ impl Roots {
 pub struct Collector {
     secrets: Unused,
     histories: Unused,
+    tokens: Unused,
 }
 
 impl Collector {
@@ -102,6 +105,11 @@ impl Collector {
             |map: &ObjectMeta| roots.bundles.contains(&(place(map).0.into(), History::bundle_of(map).into()));
         for map in self.histories.expired(maps.iter().map(|map| &map.metadata).filter(|map| !has_bundle(map)), now) {
             tolerate_reuse(kube.delete_unchanged::<ConfigMap>(map).await)?;
+        }
+        let tokens: Vec<Secret> = kube.list(&Grant::secrets("")).await?;
+        let expired = tokens.iter().filter(|it| Grant::of(it).is_some_and(|it| it.expires < jiff::Timestamp::now()));
+        for token in self.tokens.expired(expired.map(|token| &token.metadata), now) {
+            tolerate_reuse(kube.delete_unchanged::<Secret>(token).await)?;
         }
         Ok(())
     }

@@ -84,9 +84,9 @@ impl Fleet {
 impl Summary {
     fn of(bundle: Bundle) -> Self {
         let name = bundle.name_any();
-        let BundleStatus { observed_generation, revision, clusters, not_ready, stages, awaiting, conditions, .. } =
+        let BundleStatus { revision, clusters, not_ready, stages, awaiting, conditions, .. } =
             bundle.status.unwrap_or_default();
-        let ready = condition(&conditions, READY).filter(|_| Some(observed_generation) == bundle.metadata.generation);
+        let ready = condition(&conditions, READY).filter(|it| it.observed_generation == bundle.metadata.generation);
         let (state, message) = match ready {
             _ if bundle.metadata.deletion_timestamp.is_some() => ("Deleted", "waiting for a hub to order its removal"),
             Some(ready) => (ready.reason.as_str(), ready.message.as_str()),

@@ -2,8 +2,8 @@
 
 use fairlead_shared::{
     api::{
-        ApprovalKind, BundleStatus, Cluster, HUB_BEHIND, RENDER_FAILED, RENDERED, ROLLED_BACK, ROLLED_OUT, State, Wait,
-        WaitReason, Work, condition,
+        ApprovalKind, BundleStatus, Cluster, HUB_BEHIND, RENDER_FAILED, RENDERED, ROLLED_BACK, ROLLED_OUT,
+        SHARD_UNSERVED, State, Wait, WaitReason, Work, condition,
     },
     facts::Facts,
     name::{BundleName, ClusterName},
@@ -12,7 +12,10 @@ use fairlead_shared::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::approve::{awaits_pruning, id_for};
+use crate::{
+    approve::{awaits_pruning, id_for},
+    output::quoted,
+};
 
 #[derive(Serialize)]
 pub struct Why {
@@ -35,6 +38,9 @@ pub fn explain(
 ) -> Option<Why> {
     let work = view.work(name, cluster_name);
     let Some(bundle) = view.bundle(name) else { return work.map(|work| of_work(work, cluster)) };
+    if let Some(message) = bundle.unserved() {
+        return Some(why(SHARD_UNSERVED, message, None));
+    }
     let Some(status) = bundle.observed() else {
         return Some(why(
             "Unscheduled",
@@ -105,6 +111,9 @@ impl Asking<'_> {
                 let braked = WaitReason::Braked.because(format!("it is no longer a target; {message}"));
                 self.waiting(self.pair.pause().unwrap_or(braked), view)
             }
+            None if facts.is_purged => {
+                why("Purged", "the cluster is being emptied to leave", format!("hubctl resume cluster {}", facts.name))
+            }
             None if reach.includes(facts) => why("Skipped", "an override skips every component for this cluster", None),
             None => {
                 let is_own = !reach.targets.iter().any(|target| target.matches(facts));
@@ -168,12 +177,6 @@ impl Asking<'_> {
         };
         why(reason, message, next)
     }
-}
-
-/// A selector can hold any text, and this goes into a command that someone will paste.
-fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "=./_-".contains(c)) && !word.starts_with('-');
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 fn offline(cluster: &Cluster, message: &str) -> Why {

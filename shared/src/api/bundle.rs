@@ -127,7 +127,7 @@ impl BundleSpec {
 impl Reach {
     pub fn includes(&self, cluster: &Facts) -> bool {
         let any = |targets: &[Target]| targets.iter().any(|target| target.matches(cluster));
-        any(&self.targets) && (self.within.is_empty() || any(&self.within))
+        !cluster.is_purged && any(&self.targets) && (self.within.is_empty() || any(&self.within))
     }
 }
 
@@ -143,6 +143,12 @@ impl Bundle {
     /// Its status, if that is about its present spec.
     pub fn observed(&self) -> Option<&BundleStatus> {
         self.status.as_ref().filter(|status| Some(status.observed_generation) == self.metadata.generation)
+    }
+
+    /// What its status says of having no hub, if it has none.
+    pub fn unserved(&self) -> Option<&str> {
+        let ready = condition(&self.status.as_ref()?.conditions, super::READY)?;
+        (ready.reason == super::SHARD_UNSERVED).then_some(&ready.message)
     }
 
     /// The revision that its clusters are to have, once its present spec has rendered.

@@ -13,6 +13,8 @@ use crate::{content::Digest, name::BundleName};
 
 /// The agent holds a stream to a live hub, and can reach its own API server.
 pub const ONLINE: &str = "Online";
+/// A second agent presents the same identity, and is being refused. Absent otherwise.
+pub const DUPLICATED: &str = "Duplicated";
 
 /// A member cluster. Its labels decide which Bundles it gets.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +33,9 @@ pub struct ClusterSpec {
     /// Holds new revisions and withdrawals of every Bundle. Drift is still repaired.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// It is a target of no Bundle, so all are removed from it. `hubctl cluster leave --purge` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub purge: bool,
     /// It gets a new revision of any Bundle only during one of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 50))]
@@ -80,10 +85,21 @@ pub struct Connection {
     pub replica: String,
     /// Tells this stream from the cluster's earlier ones.
     pub stream: String,
+    /// Tells the agent's process from any other.
+    #[serde(default)]
+    pub agent: String,
     pub since: Time,
 }
 
 impl Cluster {
+    pub fn has_identity(&self, id: &str, key: &[u8]) -> bool {
+        self.spec.id.as_deref() == Some(id) && self.spec.public_key.as_ref().is_some_and(|stored| stored.0 == key)
+    }
+
+    pub fn connection(&self) -> Option<&Connection> {
+        self.status.as_ref()?.connection.as_ref()
+    }
+
     /// Why the cluster is Offline, as a reason and a message, or `None` while it is online.
     pub fn offline(&self) -> Option<(&str, &str)> {
         match self.status.as_ref().and_then(|status| condition(&status.conditions, ONLINE)) {

@@ -21,7 +21,7 @@ mod target;
 mod work;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, ResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -41,9 +41,16 @@ pub const GIT_REPO_LABEL: &str = "fairlead.dev/gitrepo";
 /// On a Bundle, ClusterGroup, GitRepo or ImageScan: the hubs that look after it are those started with this `--shard`.
 pub const SHARD_LABEL: &str = "fairlead.dev/shard";
 
+/// The hub's settings, in its own namespace, and the annotation in which it says why it has refused them.
+pub const CONFIG_MAP: &str = "fairlead-config";
+pub const CONFIG_REFUSED: &str = "fairlead.dev/refused";
+
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let named = [Bundle::crd(), Cluster::crd(), ClusterGroup::crd(), GitRepo::crd(), ImageScan::crd()];
-    named.into_iter().map(with_short_names).chain([Work::crd()]).collect()
+    let mut crds: Vec<_> = named.into_iter().map(with_short_names).chain([Work::crd()]).collect();
+    // Whatever has installed them, its uninstall must not take every Bundle and Cluster along.
+    crds.iter_mut().for_each(|crd| _ = crd.annotations_mut().insert("helm.sh/resource-policy".into(), "keep".into()));
+    crds
 }
 
 /// So that a name fits into a label.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Listing;
-use crate::content::Digest;
+use crate::{content::Digest, name::BundleName};
 
 pub const REQUEST_ANNOTATION: &str = "fairlead.dev/request";
 
@@ -37,6 +37,8 @@ pub enum Ask {
     Restore(String),
     /// On a Work.
     Hold(Timestamp),
+    /// On a Cluster: remove these orphans, or with `forget` only their records.
+    Orphans { bundles: Vec<BundleName>, forget: bool },
 }
 
 impl Request {

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 
 pub const READY: &str = "Ready";
+/// The reason on an object that no running hub looks after.
+pub const SHARD_UNSERVED: &str = "ShardUnserved";
 
 // In order of precedence: a Work is in the first state that holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -65,6 +65,9 @@ pub struct Terms {
     /// Someone has approved pruning, whether or not the revision is Ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prune_now: bool,
+    /// The removal ends the agent's record, and leaves every object in place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub abandon: bool,
     /// The cluster has had a later revision, so no Job or hook runs for this one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollback: bool,
@@ -91,6 +94,8 @@ impl WorkSpec {
 pub enum Removal {
     BundleDeleted,
     NoLongerTargeted,
+    /// Someone has asked for the end of a Bundle that the hub had no Work for.
+    Orphaned,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -45,7 +45,11 @@ impl Kube {
     /// Replaces an object, or creates it if there is none.
     pub async fn put<K: Typed>(&self, object: &K) -> Result<K, ApiError> {
         match self.replace(object).await {
-            Err(error) if error.is_not_found() => self.create(object).await,
+            Err(error) if error.is_not_found() => {
+                let mut new = json!(object);
+                json::take(&mut new, "/metadata/resourceVersion");
+                Ok(json::parse(&self.post(&K::collection(place(object.meta()).0), &new).await?)?)
+            }
             replaced => replaced,
         }
     }

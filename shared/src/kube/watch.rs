@@ -12,9 +12,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta};
 use kube::core::Status;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 
-use super::{ApiError, DEADLINE, JSON, Kube, METADATA_LIST, Path};
+use super::{ApiError, DEADLINE, JSON, Kube, METADATA_LIST, Path, Typed};
 use crate::{json, retry::Retry};
 
 const PAGE: &str = "250";
@@ -134,6 +137,20 @@ impl Kube {
             ControlFlow::Continue(())
         })
         .await
+    }
+
+    /// Publishes the state of one object, or its absence, each time that may have changed.
+    pub async fn follow_one<K: Typed>(&self, namespace: &str, name: &str, latest: &watch::Sender<Option<K>>) {
+        let mut listed = None;
+        let handle = |event: Event| match event {
+            Event::Listing => listed = None,
+            Event::Listed(text) => listed = json::parse(text).ok(),
+            Event::Synced(_) => _ = latest.send_replace(listed.take()),
+            Event::Changed(text) => _ = latest.send_replace(json::parse(text).ok()),
+            Event::Left(_) => _ = latest.send_replace(None),
+            Event::Failed(error) => tracing::warn!(%error, "cannot watch {} {name}", K::kind(&())),
+        };
+        self.follow_all(&K::collection(namespace).named(name), handle).await;
     }
 
     async fn list_and_watch<T>(

@@ -1,13 +1,10 @@
 //! The hub with 1,000 simulated agents, which speak the real protocol and report Ready at once.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
-use fairlead_agent::link::{Inbox, Incoming};
 use fairlead_e2e::{Caller, Hub, Workspace};
-use fairlead_proto::agent_message::Body;
 use fairlead_shared::{
     api::{Report, State},
-    json,
     kube::Path,
 };
 use futures::{StreamExt, stream};
@@ -16,24 +13,6 @@ use serde_json::json;
 use crate::measure::{apply, bundle, config_map, resident, row, time};
 
 const CLUSTERS: usize = 1000;
-
-async fn simulate(caller: Caller) {
-    let (sender, stream) = caller.open(caller.hello()).await.expect("a stream");
-    let mut holdings = HashMap::new();
-    let mut inbox = Inbox::new(stream, &mut holdings);
-    while let Ok(incoming) = inbox.next().await {
-        if let Incoming::Order(bundle, order) = incoming {
-            let status = json::bytes(&Report::new(State::Ready, "Ready", "20 objects in place")).into();
-            let report = fairlead_proto::Report {
-                bundle: bundle.to_string(),
-                ordered_at: order.ordered_at,
-                status,
-                removed: false,
-            };
-            let _ = sender.send(Body::Report(report).into()).await;
-        }
-    }
-}
 
 pub async fn run(hub: &Hub) {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
@@ -46,7 +25,13 @@ pub async fn run(hub: &Hub) {
     hub.plane.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd).await;
 
     let token = workspace.token(&["--uses", &CLUSTERS.to_string()]).await;
-    let join = async |index| drop(tokio::spawn(simulate(Caller::join(hub, &token, &format!("edge-{index}")).await)));
+    let join = async |index| {
+        drop(tokio::spawn(Caller::join(hub, &token, &format!("edge-{index}")).await.simulate(Report::new(
+            State::Ready,
+            "Ready",
+            "20 objects in place",
+        ))))
+    };
     stream::iter(0..CLUSTERS).for_each_concurrent(16, join).await;
 
     let floors = Path::collection("bench.test/v1", "floors", "fleet");

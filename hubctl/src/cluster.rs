@@ -1,0 +1,163 @@
+//! `hubctl cluster`: leaving the fleet, and what an agent keeps that the hub does not know.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use fairlead_shared::{
+    api::{Ask, CLUSTER_LABEL, Cluster, Listing, Period, Removal, Request, Work},
+    kube::Typed,
+    name::{BundleName, ClusterName},
+    text::count,
+};
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    connect::{Hub, explain},
+    join::RELEASE,
+    output::{self, Data},
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Take a cluster out of the fleet. Its workloads stay, and a later join takes them on again
+    #[command(after_help = "Examples:\n  hubctl cluster leave edge-1\n  hubctl cluster leave edge-1 --purge")]
+    Leave {
+        name: ClusterName,
+        /// First remove every Bundle and orphan from it, as their policies allow
+        #[arg(long)]
+        purge: bool,
+        /// How long to wait for that
+        #[arg(long, value_name = "TIME", default_value = "10m")]
+        timeout: Period,
+    },
+    /// List, delete or forget the Bundles that agents keep in place although the hub has no Work for them
+    #[command(after_help = "Examples:\n  hubctl cluster orphans\n  hubctl cluster orphans edge-1 --delete shop")]
+    Orphans {
+        /// [default: every cluster]
+        name: Option<ClusterName>,
+        /// Remove these from the cluster, as their policies allow
+        #[arg(long, value_name = "BUNDLE", value_delimiter = ',', requires = "name", conflicts_with = "forget")]
+        delete: Vec<BundleName>,
+        /// Have the agent let go of these, and leave their objects in place
+        #[arg(long, value_name = "BUNDLE", value_delimiter = ',', requires = "name")]
+        forget: Vec<BundleName>,
+        /// How long to wait
+        #[arg(long, value_name = "TIME", default_value = "10m")]
+        timeout: Period,
+        /// Another form than the table
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Data>,
+    },
+}
+
+pub async fn run(command: Command, hub: &Hub) -> anyhow::Result<()> {
+    match command {
+        Command::Leave { name, purge, timeout } => leave(hub, &name, purge, timeout).await,
+        Command::Orphans { name: Some(name), delete, forget, timeout, .. } if delete.len() + forget.len() > 0 => {
+            end_orphans(hub, &name, delete.is_empty(), [delete, forget].concat(), timeout).await
+        }
+        Command::Orphans { name, output, .. } => list(hub, name, output).await,
+    }
+}
+
+fn orphans(cluster: &Cluster) -> Listing<BundleName> {
+    cluster.status.as_ref().map(|status| status.orphans.clone()).unwrap_or_default()
+}
+
+async fn leave(hub: &Hub, name: &ClusterName, purge: bool, timeout: Period) -> anyhow::Result<()> {
+    let cluster: Cluster = hub.fetch(name).await?;
+    if purge {
+        ensure!(
+            cluster.offline().is_none(),
+            "cluster {name} is offline, so nothing can be removed from it. It can leave without --purge"
+        );
+        ensure!(!cluster.spec.paused, "cluster {name} is paused: run `hubctl resume cluster {name}` first");
+        hub.kube.merge::<Cluster>(&hub.workspace, name, &json!({"spec": {"purge": true}})).await?;
+        let by = hub.user().await?;
+        let emptied = until_gone(hub, name, timeout, async |cluster, works| {
+            let mut bundles = orphans(cluster).first;
+            let left = works.iter().map(|work| work.spec.bundle.clone()).chain(bundles.clone()).collect();
+            bundles.retain(|bundle| works.iter().all(|work| work.spec.bundle != *bundle));
+            if !bundles.is_empty() && Request::on(&cluster.metadata).is_none() {
+                hub.leave(cluster, Ask::Orphans { bundles, forget: false }, &by).await?;
+            }
+            Ok(left)
+        });
+        emptied.await.with_context(|| {
+            format!("cluster {name} has not left. Run this again, or end the purge with `hubctl resume cluster {name}`")
+        })?;
+    }
+    hub.kube.delete(&cluster.path(), &json!({"preconditions": {"uid": cluster.uid()}})).await?;
+    let fate = if purge { "Its Bundles are removed" } else { "Its workloads stay, and its agent still repairs them" };
+    output::say(&format!(
+        "Cluster {name} has left. {fate}.\nTo remove the agent, run there: helm uninstall {RELEASE} -n {RELEASE}"
+    ))
+}
+
+async fn end_orphans(
+    hub: &Hub,
+    name: &ClusterName,
+    forget: bool,
+    bundles: Vec<BundleName>,
+    timeout: Period,
+) -> anyhow::Result<()> {
+    let cluster: Cluster = hub.fetch(name).await?;
+    let known = orphans(&cluster);
+    if let Some(other) = bundles.iter().find(|bundle| !known.first.contains(bundle)) {
+        bail!("{other} is not among the orphans in `hubctl cluster orphans {name}`");
+    }
+    hub.leave(&cluster, Ask::Orphans { bundles: bundles.clone(), forget }, &hub.user().await?).await?;
+    let is_left = |bundle: &BundleName, cluster: &Cluster, works: &[Work]| {
+        let is_ordered = |work: &Work| work.spec.bundle == *bundle && work.spec.removal == Some(Removal::Orphaned);
+        Request::on(&cluster.metadata).is_some()
+            || orphans(cluster).first.contains(bundle)
+            || works.iter().any(is_ordered)
+    };
+    until_gone(hub, name, timeout, async |cluster, works| {
+        Ok(bundles.iter().filter(|it| is_left(it, cluster, works)).cloned().collect())
+    })
+    .await?;
+    output::say(&format!("{} {} on {name}", if forget { "Forgot" } else { "Deleted" }, count(bundles.len(), "orphan")))
+}
+
+/// Waits until `left` names no Bundle.
+async fn until_gone(
+    hub: &Hub,
+    name: &ClusterName,
+    timeout: Period,
+    left: impl AsyncFn(&Cluster, &[Work]) -> anyhow::Result<Vec<BundleName>>,
+) -> anyhow::Result<()> {
+    let (began, mut standing) = (tokio::time::Instant::now(), String::new());
+    loop {
+        // In this order: a request is taken off the Cluster after its Works are stored.
+        let cluster = hub.fetch(name).await?;
+        let works = hub.kube.list(&Work::collection(&hub.workspace).labels(&format!("{CLUSTER_LABEL}={name}"))).await?;
+        let left = left(&cluster, &works).await?;
+        let Some(first) = left.first() else { return Ok(()) };
+        output::progress(&mut standing, format!("{} still to go", count(left.len(), "Bundle")));
+        ensure!(began.elapsed() < timeout.0, "{standing} after {timeout}: see `hubctl why {first} --cluster {name}`");
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+async fn list(hub: &Hub, name: Option<ClusterName>, format: Option<Data>) -> anyhow::Result<()> {
+    let clusters: Vec<Cluster> = match name {
+        Some(name) => vec![hub.fetch(&name).await?],
+        None => hub.kube.list(&Cluster::collection(&hub.workspace)).await.map_err(explain)?,
+    };
+    let mut all: std::collections::BTreeMap<_, _> = clusters.iter().map(|it| (it.name_any(), orphans(it))).collect();
+    all.retain(|_, orphans| !orphans.is_empty());
+    let rows = all.iter().flat_map(|(cluster, orphans)| {
+        let names =
+            orphans.first.iter().map(ToString::to_string).chain(orphans.rest().map(|it| format!("and {it} more")));
+        names.map(|bundle| vec![cluster.clone(), bundle])
+    });
+    match format {
+        Some(format) => output::print(&format.write(&all)?),
+        None if all.is_empty() => output::say("No orphans."),
+        None => output::say(&output::table(&["CLUSTER", "BUNDLE"], rows)),
+    }
+}
