@@ -21,7 +21,6 @@ use fairlead_shared::{
     server::{self, Admin, Logs},
     trust::{Address, Published},
 };
-use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
@@ -117,12 +116,8 @@ impl Hub {
         object.labels().get(SHARD_LABEL).map(String::as_str) == self.shard.as_deref()
     }
 
-    /// None at all, if no Secret is named.
     pub async fn credentials(&self, workspace: &str, secret: Option<&NameRef>) -> Result<Credentials, String> {
-        let Some(NameRef { name }) = secret else { return Ok(self.trusting(Credentials::default())) };
-        let found = self.kube.get::<Secret>(workspace, name).await;
-        let found = found.map_err(|error| format!("cannot read Secret {name}: {error}"))?;
-        Ok(self.trusting(found.ok_or_else(|| format!("there is no Secret {name}"))?.into()))
+        Credentials::load(&self.kube, workspace, secret).await.map(|credentials| self.trusting(credentials))
     }
 
     /// With the CAs that the hub trusts for every server.

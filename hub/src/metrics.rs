@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use fairlead_shared::api::{Counts, DUPLICATED, READY, SHARD_UNSERVED, SYNCED, State, condition};
+use fairlead_shared::api::{DUPLICATED, READY, SHARD_UNSERVED, SYNCED, State, condition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use prometheus_client::{
     collector::Collector,
@@ -120,17 +120,8 @@ impl Collector for Census {
         let bundles = || fleet.bundles.all().filter_map(|bundle| bundle.status.as_ref());
         let states = bundles().map(|status| reason(&status.conditions, READY));
         gauge("bundles", "Bundles", "state", &tally(states, &BUNDLE_STATES, "NotReady"))?;
-        let sum = |count: fn(&Counts) -> u32| bundles().map(|status| f64::from(count(&status.clusters))).sum();
-        let placements = [
-            (State::Ready, sum(|it| it.ready)),
-            (State::Drifted, sum(|it| it.drifted)),
-            (State::Progressing, sum(|it| it.progressing)),
-            (State::Pending, sum(|it| it.pending)),
-            (State::Failed, sum(|it| it.failed)),
-            (State::Offline, sum(|it| it.offline)),
-            (State::Removing, sum(|it| it.removing)),
-        ];
-        let placements = placements.map(|(state, count)| (state.to_string(), count));
+        let sum = |state| bundles().map(|status| f64::from(status.clusters.of(state))).sum::<f64>();
+        let placements = State::BY_URGENCY.map(|state| (state.to_string(), sum(state)));
         gauge(
             "works",
             "Bundles on clusters",

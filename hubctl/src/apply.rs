@@ -2,23 +2,18 @@
 //!
 //! Plain manifests are rendered here first, so a mistake is reported at once and nothing is stored.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, anyhow, ensure};
-use fairlead_render::{
-    Inputs, Recipe,
-    directory::{self, Directory},
-};
+use anyhow::{Context, ensure};
+use fairlead_render::{Inputs, Recipe, directory::Directory};
 use fairlead_shared::{
     api::{
-        Bundle, BundleSpec, COMMIT_ANNOTATION, GIT_REPO_LABEL, Labels, PATH_ANNOTATION, PAUSED_IN_FILES, Period, Reach,
-        Selector, SourceRef, Target,
+        Bundle, BundleSpec, COMMIT_ANNOTATION, GIT_REPO_LABEL, Labels, PATH_ANNOTATION, PAUSED_IN_FILES, Period,
+        SourceRef,
     },
     content::{Keeper, Source, Store},
     facts::Facts,
     json,
     kube::{JSON_PATCH, Typed, labelled},
-    name::{BundleName, ClusterName},
+    name::BundleName,
     text::count,
 };
 
@@ -27,7 +22,9 @@ use serde_json::json;
 
 use crate::{
     connect::{self, Hub, explain},
-    labels, output, wait,
+    output,
+    proposal::Proposal,
+    wait,
 };
 
 #[derive(clap::Args)]
@@ -35,17 +32,8 @@ use crate::{
     after_help = "Examples:\n  hubctl apply ./shop --to env=prod --wait\n  hubctl apply ./shop    # to the same clusters as before"
 )]
 pub struct Options {
-    /// A directory, or one YAML or JSON file
-    path: PathBuf,
-    /// The clusters to deliver to, by label. Repeat it for more. It replaces the targets in fairlead.yaml
-    #[arg(long, value_name = "SELECTOR", value_parser = labels::selector)]
-    to: Vec<Selector>,
-    /// Like --to, by name
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    to_cluster: Vec<ClusterName>,
-    /// The Bundle's name [default: the directory's or file's]
-    #[arg(long)]
-    name: Option<BundleName>,
+    #[command(flatten)]
+    proposal: Proposal,
     /// Wait until every cluster in reach is Ready, and fail if that does not happen
     #[arg(long)]
     wait: bool,
@@ -55,13 +43,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, connect: &connect::Options) -> anyhow::Result<()> {
-    let Directory { name, labels, mut spec, source, image_scans } =
-        directory::read(&options.path, options.name.as_deref())?;
-    ensure!(
-        image_scans.is_empty(),
-        "fleet.yaml: imageScans: these commit to a repository, so deliver this directory with a GitRepo"
-    );
-    let name: BundleName = name.parse().map_err(|error| anyhow!("{error}. Give another with --name"))?;
+    let (name, Directory { labels, mut spec, source, .. }) = options.proposal.read()?;
     let inputs = Inputs { source, ..Inputs::default() };
     let objects = preview(&spec, &inputs)?.map(|objects| format!(": {}", count(objects, "object"))).unwrap_or_default();
 
@@ -72,19 +54,7 @@ pub async fn run(options: Options, connect: &connect::Options) -> anyhow::Result
     if let Some(existing) = &existing {
         hub.refuse_if_from_git(existing, "change it there, or give another --name").await?;
     }
-    let by_label =
-        options.to.into_iter().map(|selector| Target { cluster_selector: Some(selector), ..Target::default() });
-    let by_name = options.to_cluster.into_iter().map(|name| Target { cluster_name: Some(name), ..Target::default() });
-    // To say nothing of targets is not to withdraw from them all.
-    let Reach { targets: earlier, within, .. } =
-        existing.as_ref().map(|bundle| bundle.spec.reach()).unwrap_or_default();
-    let given: Vec<_> = by_label.chain(by_name).collect();
-    if given.is_empty() && spec.targets.is_empty() {
-        spec.within = within;
-    }
-    let targets = [given, spec.targets, earlier].into_iter().find(|targets| !targets.is_empty());
-    spec.targets =
-        targets.context("say where to deliver it: with --to env=prod, or with `targets` in fairlead.yaml")?;
+    options.proposal.aim(&mut spec, existing.as_ref())?;
     spec.source = upload(&hub, &inputs.source, existing.as_ref()).await?;
 
     let (bundle, verb) = store(&hub, &name, labels, spec, existing).await?;

@@ -133,8 +133,7 @@ async fn on_works(options: &Options, hub: &Hub, name: &BundleName) -> anyhow::Re
 
 impl Options {
     fn confirm(&self, whose: &str, Awaiting { id, message, names, .. }: &Awaiting) -> anyhow::Result<()> {
-        let lines = names.first.iter().cloned().chain(names.rest().map(|rest| format!("and {rest} more")));
-        output::say(&format!("{whose}: {message}\n  {}", lines.collect::<Vec<_>>().join("\n  ")))?;
+        output::say(&format!("{whose}: {message}\n  {}", output::lines(names, Clone::clone).join("\n  ")))?;
         if let Some(shown) = &self.id {
             ensure!(
                 shown == id,

@@ -2,11 +2,14 @@
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::{apply, approve, cluster, connect, delete, history, join, output, render, status, steer, sync, token, why};
+use crate::{
+    apply, approve, cluster, connect, dashboard, delete, doctor, drift, exit, get, history, import, join, output, plan,
+    render, status, steer, sync, token, why,
+};
 
 /// Delivers Kubernetes configuration to a fleet of clusters, and shows how it stands.
 #[derive(clap::Parser)]
-#[command(name = "hubctl", version)]
+#[command(name = "hubctl", version, after_help = exit::CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -18,8 +21,16 @@ struct Cli {
 enum Command {
     /// Deliver a file or directory, as a Bundle of its name
     Apply(apply::Options),
-    /// Show how every Bundle stands, or one on each of its clusters
+    /// Show what applying a directory would change, and change nothing
+    Plan(plan::Options),
+    /// Show how the fleet stands, or one Bundle or cluster, worst first
     Status(status::Options),
+    /// List clusters, groups, Bundles, Works, GitRepos or ImageScans
+    Get(get::Options),
+    /// Show what differs where, who changed it and when
+    Drift(drift::Options),
+    /// Serve a live, read-only page of the fleet on this machine
+    Dashboard(dashboard::Options),
     /// Say why a cluster is not Ready at a Bundle's latest revision, and what would move it on
     Why(why::Options),
     /// Look at a GitRepo's repository now
@@ -40,16 +51,24 @@ enum Command {
     Hold(steer::HoldOptions),
     /// Delete a Bundle, and so remove its objects from every cluster; or delete a GitRepo
     Delete(delete::Options),
-    /// Print the YAML that a cluster would get, without a hub
+    /// Print the YAML that a cluster would get
     Render(render::Options),
     /// Install the agent on a member, and wait until it has joined
     Join(join::Options),
-    /// Take a cluster out of the fleet, or deal with its orphans
+    /// Take a cluster out of the fleet, deal with its orphans, or save its facts
     #[command(subcommand)]
     Cluster(cluster::Command),
     /// Manage the tokens that agents join with
     #[command(subcommand)]
     Token(token::Command),
+    /// Find the usual faults in a set-up, and say how to mend them
+    Doctor(doctor::Options),
+    /// Turn another system's objects into Fairlead's
+    #[command(subcommand)]
+    Import(import::Command),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(hubctl completion bash)")]
+    Completion { shell: clap_complete::Shell },
     /// Print Fairlead's CustomResourceDefinitions
     #[command(after_help = "Example:\n  hubctl crds | kubectl apply --server-side -f -")]
     Crds,
@@ -70,7 +89,18 @@ pub async fn run() -> anyhow::Result<()> {
         Command::Resume(options) => steer::pause(options, &connect.open().await?, false).await,
         Command::Retry(options) => steer::retry(options, &connect.open().await?).await,
         Command::Hold(options) => steer::hold(options, &connect.open().await?).await,
-        Command::Render(options) => render::run(&options),
+        Command::Render(options) => render::run(&options, &connect).await,
+        Command::Plan(options) => plan::run(options, &connect.open().await?).await,
+        Command::Get(options) => get::run(options, &connect.open().await?).await,
+        Command::Drift(options) => drift::run(options, &connect.open().await?).await,
+        Command::Dashboard(options) => dashboard::run(options, connect.open().await?).await,
+        Command::Doctor(options) => doctor::run(options, &connect.open().await?).await,
+        Command::Import(command) => import::run(command, &connect).await,
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "hubctl", &mut script);
+            output::print(&String::from_utf8(script)?)
+        }
         Command::Join(options) => join::run(options, &connect).await,
         Command::Cluster(command) => cluster::run(command, &connect.open().await?).await,
         Command::Token(command) => token::run(command, &connect.open().await?).await,
@@ -89,4 +119,24 @@ fn with_variables(command: clap::Command) -> clap::Command {
             None => argument,
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        let mut commands = Vec::from_iter(Cli::command().get_subcommands().cloned());
+        while let Some(command) = commands.pop() {
+            commands.extend(command.get_subcommands().cloned());
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter_map(|line| line.split_once("hubctl ")).map(|it| it.1).collect();
+            assert!(!examples.is_empty() || command.has_subcommands(), "{} has no example", command.get_name());
+            for example in examples {
+                let words = example.split(['#', '|', '>', ')']).next().unwrap().split_whitespace();
+                Cli::command().try_get_matches_from(["hubctl"].into_iter().chain(words)).expect(example);
+            }
+        }
+    }
 }

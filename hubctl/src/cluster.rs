@@ -1,4 +1,4 @@
-//! `hubctl cluster`: leaving the fleet, and what an agent keeps that the hub does not know.
+//! `hubctl cluster`: leaving the fleet, what an agent keeps that the hub does not know, and a cluster's facts.
 
 use std::time::Duration;
 
@@ -14,8 +14,10 @@ use serde_json::json;
 
 use crate::{
     connect::{Hub, explain},
+    exit::Ending,
     join::RELEASE,
-    output::{self, Data},
+    output::{self, Data, Page, Progress},
+    render::Portrait,
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -33,6 +35,9 @@ pub enum Command {
         #[arg(long, value_name = "TIME", default_value = "10m")]
         timeout: Period,
     },
+    /// Print what a render knows of a cluster, for `hubctl render --facts`
+    #[command(after_help = "Example:\n  hubctl cluster facts edge-1 > edge-1.yaml")]
+    Facts { name: ClusterName },
     /// List, delete or forget the Bundles that agents keep in place although the hub has no Work for them
     #[command(after_help = "Examples:\n  hubctl cluster orphans\n  hubctl cluster orphans edge-1 --delete shop")]
     Orphans {
@@ -55,6 +60,7 @@ pub enum Command {
 
 pub async fn run(command: Command, hub: &Hub) -> anyhow::Result<()> {
     match command {
+        Command::Facts { name } => output::print(&Data::Yaml.write(&Portrait::of(hub, &name).await?)?),
         Command::Leave { name, purge, timeout } => leave(hub, &name, purge, timeout).await,
         Command::Orphans { name: Some(name), delete, forget, timeout, .. } if delete.len() + forget.len() > 0 => {
             end_orphans(hub, &name, delete.is_empty(), [delete, forget].concat(), timeout).await
@@ -130,15 +136,18 @@ async fn until_gone(
     timeout: Period,
     left: impl AsyncFn(&Cluster, &[Work]) -> anyhow::Result<Vec<BundleName>>,
 ) -> anyhow::Result<()> {
-    let (began, mut standing) = (tokio::time::Instant::now(), String::new());
+    let (began, mut standing) = (tokio::time::Instant::now(), Progress::new(""));
     loop {
         // In this order: a request is taken off the Cluster after its Works are stored.
         let cluster = hub.fetch(name).await?;
         let works = hub.kube.list(&Work::collection(&hub.workspace).labels(&format!("{CLUSTER_LABEL}={name}"))).await?;
         let left = left(&cluster, &works).await?;
         let Some(first) = left.first() else { return Ok(()) };
-        output::progress(&mut standing, format!("{} still to go", count(left.len(), "Bundle")));
-        ensure!(began.elapsed() < timeout.0, "{standing} after {timeout}: see `hubctl why {first} --cluster {name}`");
+        standing.set(format!("{} still to go", count(left.len(), "Bundle")));
+        ensure!(
+            began.elapsed() < timeout.0,
+            Ending::TimedOut(format!("{standing} after {timeout}: see `hubctl why {first} --cluster {name}`"))
+        );
         tokio::time::sleep(LOOK_EVERY).await;
     }
 }
@@ -150,14 +159,10 @@ async fn list(hub: &Hub, name: Option<ClusterName>, format: Option<Data>) -> any
     };
     let mut all: std::collections::BTreeMap<_, _> = clusters.iter().map(|it| (it.name_any(), orphans(it))).collect();
     all.retain(|_, orphans| !orphans.is_empty());
-    let rows = all.iter().flat_map(|(cluster, orphans)| {
-        let names =
-            orphans.first.iter().map(ToString::to_string).chain(orphans.rest().map(|it| format!("and {it} more")));
-        names.map(|bundle| vec![cluster.clone(), bundle])
-    });
-    match format {
-        Some(format) => output::print(&format.write(&all)?),
-        None if all.is_empty() => output::say("No orphans."),
-        None => output::say(&output::table(&["CLUSTER", "BUNDLE"], rows)),
-    }
+    output::print(&output::present(format, &all, |all| {
+        let rows = all.iter().flat_map(|(cluster, it)| {
+            output::lines(it, ToString::to_string).into_iter().map(|bundle| vec![cluster.clone(), bundle])
+        });
+        Page::list(&["CLUSTER", "BUNDLE"], rows, "No orphans.")
+    })?)
 }

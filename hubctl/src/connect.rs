@@ -69,6 +69,7 @@ pub fn explain(error: ApiError) -> anyhow::Error {
         true => {
             anyhow!("this cluster does not have Fairlead's CRDs: run `hubctl crds | kubectl apply --server-side -f -`")
         }
+        false if error.code() == Some(403) || error.code().is_none() => anyhow!("{error}\nRun `hubctl doctor`."),
         false => error.into(),
     }
 }

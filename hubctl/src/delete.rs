@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use fairlead_shared::{
     api::{Bundle, GIT_REPO_LABEL, GitRepo, ImageScan, Period, Work},
     json,
@@ -16,6 +16,7 @@ use tokio::sync::SetOnce;
 
 use crate::{
     connect::{Hub, explain},
+    exit::Ending,
     output,
     request::subject,
 };
@@ -79,7 +80,9 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
             why.unwrap_or("no hub has ordered it yet")
         ));
     }
-    ended.ok().with_context(|| format!("{name} is not removed everywhere after {}", options.timeout))?.map(drop)
+    ended
+        .map_err(|_| Ending::TimedOut(format!("{name} is not removed everywhere after {}", options.timeout)))?
+        .map(drop)
 }
 
 /// The GitRepo goes first, or it would make its Bundles again. To repeat this with `bundles` finishes what is left.

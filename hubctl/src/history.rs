@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use crate::{
     connect::Hub,
-    output::{self, Data},
+    output::{self, Data, Page},
 };
 
 #[derive(clap::Args)]
@@ -74,10 +74,8 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
             why.into_iter().chain(approvals).collect::<Vec<_>>().join("; "),
         ]
     };
-    output::say(&output::table(
-        &["REVISION", "CREATED", "COMMIT", "OUTCOME", "NOTES"],
-        history.revisions.iter().map(row),
-    ))
+    let header = ["REV", "CREATED", "COMMIT", "OUTCOME", "NOTES"];
+    Page::list(&header, history.revisions.iter().map(row), "No revisions.").show()
 }
 
 pub async fn roll_back(options: RollbackOptions, hub: &Hub) -> anyhow::Result<()> {

@@ -21,7 +21,12 @@ use include_dir::{Dir, include_dir};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use crate::{connect, output, token};
+use crate::{
+    connect,
+    exit::Ending,
+    output::{self, Progress},
+    token,
+};
 
 static CHART: Dir = include_dir!("$CARGO_MANIFEST_DIR/../deploy/charts/fairlead-agent");
 pub const RELEASE: &str = "fairlead-agent";
@@ -93,7 +98,8 @@ pub async fn run(options: Options, member: &connect::Options) -> anyhow::Result<
         return output::documents([(None, namespace)].into_iter()).and_then(|()| output::print(&manifests));
     }
     installed?;
-    output::tell(&format!("Installed the agent; waiting for it to reach {address}"));
+    let mut progress = Progress::new("");
+    progress.set(format!("Installed the agent; waiting for it to reach {address}"));
     let earlier = existing.as_ref().and_then(Cluster::connection);
     let online =
         hub.follow(name, |cluster: Cluster| match cluster.offline().is_none() && cluster.connection() != earlier {
@@ -103,11 +109,12 @@ pub async fn run(options: Options, member: &connect::Options) -> anyhow::Result<
     let Ok(online) = tokio::time::timeout(options.timeout.0, online).await else {
         let (context, namespace) = (member.context.as_deref().unwrap_or_default(), &options.agent_namespace);
         let kubectl = format!("kubectl --context {} -n {namespace}", output::quoted(context));
-        bail!(
+        bail!(Ending::TimedOut(format!(
             "cluster {name} is not online after {}. See `{kubectl} describe pods` and `{kubectl} logs -l app.kubernetes.io/name={RELEASE}`",
             options.timeout
-        );
+        )));
     };
+    drop(progress);
     online?;
     output::say(&format!("Cluster {name} has joined"))
 }
@@ -135,7 +142,9 @@ fn helm(options: &Options, member: &connect::Options, token: &Token, mut values:
     if options.print {
         helm.arg("template");
     } else {
-        helm.args(["upgrade", "--install", "--create-namespace", "--take-ownership", "--reset-then-reuse-values"]);
+        helm.args(["upgrade", "--install", "--create-namespace", "--reset-then-reuse-values"]);
+        // The agent may have been applied from --print, or upgraded by a Bundle.
+        helm.args(["--take-ownership", "--server-side=true", "--force-conflicts"]);
         helm.args(member.context.iter().map(|context| format!("--kube-context={context}")));
         member.kubeconfig.iter().for_each(|file| _ = helm.arg("--kubeconfig").arg(file));
     }

@@ -1,15 +1,26 @@
-//! hubctl: Fairlead's command line. It talks only to the management cluster's API server, with the user's own rights.
+//! hubctl: Fairlead's command line. It works through the management cluster's API server, with the user's own rights.
+//!
+//! Commands that show the fleet read it into one [`fleet::Fleet`], and differ only in how they lay that out.
 
 mod apply;
 mod approve;
 mod cli;
 mod cluster;
 mod connect;
+mod dashboard;
 mod delete;
+mod doctor;
+mod drift;
+mod exit;
+mod fleet;
+mod get;
 mod history;
+mod import;
 mod join;
 mod labels;
 mod output;
+mod plan;
+mod proposal;
 mod render;
 mod request;
 mod status;
@@ -19,16 +30,7 @@ mod token;
 mod wait;
 mod why;
 
-use std::process::ExitCode;
-
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    match cli::run().await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::tell(&format!("error: {}", fairlead_shared::text::causes(&*error)));
-            ExitCode::FAILURE
-        }
-    }
+async fn main() -> std::process::ExitCode {
+    exit::code(cli::run().await)
 }

@@ -1,20 +1,41 @@
-//! `hubctl render`: the hub's own render, offline.
+//! `hubctl render`: the hub's own render, for a cluster that is real, saved in a file, or made up of flags.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
+use anyhow::Context;
 use fairlead_render::{
     Inputs, Keyring, Recipe, Wants,
     directory::{self, Directory},
+    yaml,
 };
-use fairlead_shared::{api::Target, facts::Facts, name::GroupName};
+use fairlead_shared::{
+    api::{Cluster, Free, Labels, Target},
+    content::{Component, Keeper, Platform, Store},
+    facts::Facts,
+    name::{ClusterName, GroupName},
+};
+use serde::{Deserialize, Serialize};
 
-use crate::{labels, output};
+use crate::{
+    connect::{self, Hub},
+    fleet::{Mirror, Scope},
+    labels, output,
+};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hubctl render ./shop --label env=prod")]
+#[command(
+    after_help = "Examples:\n  hubctl render ./shop --label env=prod\n  hubctl render ./shop --cluster edge-1\n  \
+                        hubctl render ./shop --facts edge-1.yaml"
+)]
 pub struct Options {
     /// A directory, or one YAML or JSON file
     path: PathBuf,
+    /// Render for this Cluster's labels, values, groups, version and APIs. Only this needs a hub
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<ClusterName>,
+    /// The same from a file, as `hubctl cluster facts` prints it. Each of its keys is optional
+    #[arg(long, value_name = "FILE", conflicts_with = "cluster")]
+    facts: Option<PathBuf>,
     /// A label of the cluster to render for
     #[arg(long, value_name = "KEY=VALUE", value_parser = labels::label, value_delimiter = ',')]
     label: Vec<(String, String)>,
@@ -29,18 +50,53 @@ pub struct Options {
     name: Option<String>,
 }
 
-pub fn run(options: &Options) -> anyhow::Result<()> {
+/// All that a render can know of a cluster without asking it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Portrait {
+    name: String,
+    namespace: String,
+    labels: Labels,
+    annotations: Labels,
+    values: Free,
+    groups: BTreeMap<GroupName, Labels>,
+    platform: Option<Platform>,
+}
+
+impl Portrait {
+    pub async fn of(hub: &Hub, name: &ClusterName) -> anyhow::Result<Self> {
+        let fleet = Mirror::load(hub, &Scope::Cluster(name.clone())).await?;
+        let member = fleet.member(name).with_context(|| hub.missing::<Cluster>(name))?;
+        let mut platform = None;
+        if let Some(digest) = member.cluster.status.as_ref().and_then(|status| status.platform) {
+            let stored = Store::new(hub.kube.clone(), &hub.workspace, Keeper::Hub).get(digest).await?;
+            platform = Some(Platform::decode(&stored.blob)?);
+        }
+        let Facts { name, namespace, labels, annotations, values, groups, .. } = member.facts;
+        Ok(Self { name, namespace, labels, annotations, values, groups, platform })
+    }
+}
+
+pub async fn run(options: &Options, connect: &connect::Options) -> anyhow::Result<()> {
     let Directory { spec, source, .. } = directory::read(&options.path, options.name.as_deref())?;
     fairlead_render::check(&spec)?;
-    let facts = Facts {
-        name: options.cluster_name.clone().unwrap_or_default(),
-        labels: options.label.iter().cloned().collect(),
-        groups: options.group.iter().map(|group| (group.clone(), Default::default())).collect(),
-        ..Facts::default()
-    };
+    let Portrait { name, namespace, labels, annotations, values, groups, platform } =
+        match (&options.cluster, &options.facts) {
+            (Some(cluster), _) => Portrait::of(&connect.open().await?, cluster).await?,
+            (_, Some(file)) => {
+                let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+                yaml::read(&file.to_string_lossy(), &bytes)?.unwrap_or_default()
+            }
+            _ => Portrait::default(),
+        };
+    let name = options.cluster_name.clone().unwrap_or(name);
+    let mut facts = Facts { name, namespace, labels, annotations, values, groups, is_purged: false };
+    facts.labels.extend(options.label.iter().cloned());
+    options.group.iter().for_each(|group| _ = facts.groups.entry(group.clone()).or_default());
     // Unless it is said what the cluster is called, it may be any that a target names.
     let may_match = |target: &Target| {
-        let name = options.cluster_name.as_deref().or(target.cluster_name.as_deref()).unwrap_or_default();
+        let name =
+            Some(&*facts.name).filter(|name| !name.is_empty()).or(target.cluster_name.as_deref()).unwrap_or_default();
         target.matches(&Facts { name: name.into(), ..facts.clone() })
     };
     let is_no_target = !facts.labels.is_empty() && !spec.targets.is_empty() && !spec.targets.iter().any(may_match);
@@ -57,8 +113,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         }
         inputs.charts.insert(key, fairlead_render::fetch(&field, &helm, &inputs.source, &Keyring::default())?);
     }
-    let rendered = fairlead_render::render(&inputs, &recipe, None, None)?;
-    let components = rendered.components.iter();
-    let manifests = components.flat_map(|it| it.manifests.iter().chain(it.hooks().iter().map(|hook| &hook.manifest)));
+    let rendered = fairlead_render::render(&inputs, &recipe, platform.as_ref(), None)?;
+    let manifests = rendered.components.iter().flat_map(Component::with_hooks);
     output::documents(manifests.map(|manifest| (Some(manifest.origin.to_string()), manifest.object())))
 }

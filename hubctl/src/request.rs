@@ -22,8 +22,17 @@ impl Hub {
     /// One of our kinds, which must be there.
     pub async fn fetch<K: Typed>(&self, name: &str) -> anyhow::Result<K> {
         let found = self.kube.read_object(&K::collection(&self.workspace).join(name)).await.map_err(explain)?;
-        let missing = || format!("there is no {} {name} in namespace {}", K::kind(&()), self.workspace);
+        let missing = || self.missing::<K>(name);
         Ok(json::parse(&found.with_context(missing)?)?)
+    }
+
+    pub fn missing<K: Typed>(&self, name: &str) -> String {
+        format!(
+            "there is no {} {name} in namespace {}: see `hubctl get {}`",
+            K::kind(&()),
+            self.workspace,
+            K::plural(&())
+        )
     }
 
     /// Follows one object until `judge` breaks.

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use fairlead_shared::{
     api::{GitRepo, GitRepoStatus, Period, READY, SYNC_ANNOTATION, SYNCED, condition},
     name::GitRepoName,
@@ -11,7 +11,12 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::{connect::Hub, output};
+use crate::{
+    connect::Hub,
+    exit::Ending,
+    output::{self, Progress},
+    wait::UNSEEN,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  git push && hubctl sync site --wait")]
@@ -34,7 +39,7 @@ pub async fn run(Options { name, wait, timeout }: Options, hub: &Hub) -> anyhow:
         .merge::<GitRepo>(&hub.workspace, &name, &json!({"metadata": {"annotations": {SYNC_ANNOTATION: asked}}}))
         .await?;
 
-    let mut standing = "no hub has looked at it. Is one running for its shard?".to_owned();
+    let mut standing = Progress::new(UNSEEN);
     // Whichever request is the latest, it came after ours.
     let mut requests = vec![asked.clone()];
     let synced = hub.follow(&name, |repo: GitRepo| {
@@ -50,8 +55,9 @@ pub async fn run(Options { name, wait, timeout }: Options, hub: &Hub) -> anyhow:
             .map_or(ControlFlow::Continue(()), |status| judge(&name, status, wait, &mut standing))
     });
     let Ok(status) = tokio::time::timeout(timeout.0, synced).await else {
-        bail!("GitRepo {name} is not done after {timeout}: {standing}");
+        bail!(Ending::TimedOut(format!("GitRepo {name} is not done after {timeout}: {standing}")));
     };
+    drop(standing);
     let GitRepoStatus { commit, ready, .. } = status?;
     output::say(&format!("GitRepo {name} is at commit {commit}: {ready} Bundles Ready"))
 }
@@ -61,7 +67,7 @@ fn judge(
     name: &str,
     status: GitRepoStatus,
     wait: bool,
-    standing: &mut String,
+    standing: &mut Progress,
 ) -> ControlFlow<anyhow::Result<GitRepoStatus>> {
     let Some(verdict) = condition(&status.conditions, if wait { READY } else { SYNCED }) else {
         return ControlFlow::Continue(());
@@ -71,11 +77,11 @@ fn judge(
     if verdict.status == "True" || verdict.reason == "Offline" {
         ControlFlow::Break(Ok(status))
     } else if is_about_bundles && counts.progressing + counts.pending > 0 || verdict.reason == "Syncing" {
-        output::progress(standing, format!("{} Ready; {message}", counts.fraction()));
+        standing.count(counts, message);
         ControlFlow::Continue(())
-    } else if let Some(awaiting) = &status.awaiting {
-        ControlFlow::Break(Err(anyhow!("{message}\nRun `hubctl approve removal gitrepo {name} --id {}`.", awaiting.id)))
     } else {
-        ControlFlow::Break(Err(anyhow!("{message}")))
+        let approve =
+            status.awaiting.as_ref().map(|it| format!("\nRun `hubctl approve removal gitrepo {name} --id {}`.", it.id));
+        ControlFlow::Break(Err(Ending::Failed(format!("{message}{}", approve.unwrap_or_default())).into()))
     }
 }

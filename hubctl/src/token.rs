@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::{
     connect::{Hub, System},
     labels,
-    output::{self, Data},
+    output::{self, Data, Page},
 };
 
 #[derive(clap::Subcommand)]
@@ -131,12 +131,7 @@ async fn list(hub: &Hub, format: Option<Data>) -> anyhow::Result<()> {
         let cluster = cluster.as_deref().unwrap_or("any").into();
         vec![id.clone(), (*state).into(), format!("{expires:.0}"), uses_left.to_string(), cluster, labels::list(labels)]
     };
-    match format {
-        Some(format) => output::print(&format.write(&tokens)?),
-        None if tokens.is_empty() => output::say(&format!("No tokens in namespace {}.", hub.workspace)),
-        None => output::say(&output::table(
-            &["ID", "STATE", "EXPIRES", "USES", "CLUSTER", "LABELS"],
-            tokens.iter().map(row),
-        )),
-    }
+    let (header, empty) =
+        (["ID", "STATE", "EXPIRES", "USES", "CLUSTER", "LABELS"], format!("No tokens in namespace {}.", hub.workspace));
+    output::print(&output::present(format, &tokens, |tokens| Page::list(&header, tokens.iter().map(row), &empty))?)
 }

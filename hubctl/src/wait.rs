@@ -9,7 +9,13 @@ use fairlead_shared::{
     text::count,
 };
 
-use crate::{connect::Hub, output};
+use crate::{
+    connect::Hub,
+    exit::Ending,
+    output::{self, Progress},
+};
+
+pub const UNSEEN: &str = "no hub has looked at it: run `hubctl doctor`";
 
 /// With `is_rollback`, to be Ready at an earlier revision than the spec's is what is waited for.
 pub async fn until_rolled_out(
@@ -19,21 +25,24 @@ pub async fn until_rolled_out(
     timeout: Period,
     is_rollback: bool,
 ) -> anyhow::Result<()> {
-    let mut standing = "no hub has looked at it. Is one running for its shard?".to_owned();
+    let mut standing = Progress::new(UNSEEN);
     let watch = hub.follow(name, |bundle: Bundle| {
         if bundle.metadata.generation > applied.metadata.generation {
             return ControlFlow::Break(Err(anyhow!("Bundle {name} has been changed again meanwhile")));
         }
         if let Some(message) = bundle.unserved() {
-            output::progress(&mut standing, message.into());
+            standing.set(message.into());
             return ControlFlow::Continue(());
         }
         let status = bundle.status.filter(|status| Some(status.observed_generation) == applied.metadata.generation);
         status.map_or(ControlFlow::Continue(()), |status| judge(name, status, is_rollback, &mut standing))
     });
     let Ok(status) = tokio::time::timeout(timeout.0, watch).await else {
-        bail!("Bundle {name} has not rolled out after {timeout}: {standing}");
+        bail!(Ending::TimedOut(format!(
+            "Bundle {name} has not rolled out after {timeout}: {standing}\nSee `hubctl why {name}`."
+        )));
     };
+    drop(standing);
     let BundleStatus { revision, clusters, .. } = status?;
     if clusters.offline > 0 {
         output::tell(&format!("{} will get it on coming online", count(clusters.offline as usize, "offline cluster")));
@@ -46,7 +55,7 @@ fn judge(
     name: &BundleName,
     status: BundleStatus,
     is_rollback: bool,
-    standing: &mut String,
+    standing: &mut Progress,
 ) -> ControlFlow<anyhow::Result<BundleStatus>> {
     let Some(rolled_out) = condition(&status.conditions, ROLLED_OUT) else { return ControlFlow::Continue(()) };
     let (counts, reason, message) = (&status.clusters, &*rolled_out.reason, &rolled_out.message);
@@ -54,8 +63,8 @@ fn judge(
     if rolled_out.status == "True" || is_rollback && counts.ready + counts.offline == counts.targeted {
         return ControlFlow::Break(Ok(status));
     } else if is_over || counts.progressing + counts.pending == 0 {
-        return ControlFlow::Break(Err(anyhow!("{message}\nSee `hubctl status {name}`.")));
+        return ControlFlow::Break(Err(Ending::Failed(format!("{message}\nSee `hubctl status {name}`.")).into()));
     }
-    output::progress(standing, format!("{} Ready; {message}", counts.fraction()));
+    standing.count(counts, message);
     ControlFlow::Continue(())
 }

@@ -45,8 +45,7 @@ pub fn render(
     let components = parts
         .map(|((field, spec), documents)| place(field, spec, recipe, documents, (&scopes, &mut seen), &mut faults));
     let mut rendered = Rendered::new(components.collect());
-    let hooks = rendered.components.iter().flat_map(Component::hooks).map(|hook| &hook.manifest);
-    let bytes = rendered.manifests().chain(hooks).map(|manifest| manifest.text().len()).sum();
+    let bytes = rendered.components.iter().flat_map(Component::with_hooks).map(|manifest| manifest.text().len()).sum();
     faults.extend(error::too_large(Origin::at("spec"), "the rendered objects", bytes).err());
     Error::check(faults).map_err(|error| error.scrubbed(&session.redactor()))?;
 

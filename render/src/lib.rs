@@ -10,8 +10,10 @@
 mod assemble;
 mod check;
 pub mod directory;
+pub mod draft;
 mod error;
 mod fleet;
+pub mod gather;
 mod helm;
 mod inputs;
 mod kustomize;

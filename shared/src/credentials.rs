@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
-use crate::redact::Redactor;
+use crate::{api::NameRef, kube::Kube, redact::Redactor};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Credentials {
@@ -32,6 +32,14 @@ impl From<Secret> for Credentials {
 }
 
 impl Credentials {
+    /// None at all, if no Secret is named.
+    pub async fn load(kube: &Kube, workspace: &str, secret: Option<&NameRef>) -> Result<Self, String> {
+        let Some(NameRef { name }) = secret else { return Ok(Self::default()) };
+        let found = kube.get::<Secret>(workspace, name).await;
+        let found = found.map_err(|error| format!("cannot read Secret {name}: {error}"))?;
+        Ok(found.ok_or_else(|| format!("there is no Secret {name}"))?.into())
+    }
+
     /// Teaches a redactor what no error may quote.
     pub fn hide_in(&self, redactor: &mut Redactor) {
         if let Some((username, password)) = &self.login {

@@ -32,6 +32,13 @@ pub const SECRET: Kind = ("", "Secret");
 pub const STATEFUL_SET: Kind = ("apps", "StatefulSet");
 pub const VOLUME: Kind = ("", "PersistentVolume");
 
+const KEEP: [(&str, &str); 2] = [("fairlead.dev/keep", "true"), ("helm.sh/resource-policy", "keep")];
+
+/// The annotation that forbids deleting an object, if it has one.
+pub fn keep_mark<'a>(annotation: impl Fn(&str) -> &'a str) -> Option<&'static str> {
+    KEEP.into_iter().find(|(key, value)| annotation(key).trim().eq_ignore_ascii_case(value)).map(|(key, _)| key)
+}
+
 /// The group of an `apiVersion`.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
@@ -50,6 +57,11 @@ impl ObjectId {
 
     pub fn group_kind(&self) -> Kind<'_> {
         (&self.group, &self.kind)
+    }
+
+    /// Whether deleting an object of this kind deletes more than its manifest could bring back.
+    pub fn holds_data(&self) -> bool {
+        [NAMESPACE, CRD, VOLUME, CLAIM].contains(&self.group_kind())
     }
 
     pub fn is(&self, kind: Kind) -> bool {

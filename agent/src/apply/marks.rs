@@ -8,7 +8,7 @@ use fairlead_shared::{
     api::OnRemove,
     json::{self, map_at, text},
     name::BundleName,
-    object::ObjectId,
+    object::{ObjectId, keep_mark},
 };
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -28,7 +28,6 @@ const ON_REMOVE: &str = "fairlead.dev/on-remove";
 /// On a namespace that was made only because an object needed it. A Bundle that ships it later may take it over.
 pub const MADE_FOR: &str = "fairlead.dev/made-for";
 pub const HOLD_UNTIL: &str = "fairlead.dev/hold-until";
-const KEEP: [(&str, &str); 2] = [("fairlead.dev/keep", "true"), ("helm.sh/resource-policy", "keep")];
 
 #[derive(Clone, Debug, Default)]
 pub struct Marks {
@@ -54,14 +53,13 @@ impl Marks {
     fn read<'a>(id: &ObjectId, annotation: impl Fn(&str) -> &'a str) -> Self {
         let work = annotation(WORK).split_once(':');
         let holder = work.filter(|(_, named)| *named == address(id)).and_then(|(bundle, _)| bundle.parse().ok());
-        let is_kept = |(key, value): &(&str, &str)| annotation(key).trim().eq_ignore_ascii_case(value);
         Self {
             is_alias: work.is_some() && holder.is_none(),
             applied: holder.as_ref().and_then(|_| annotation(APPLIED).to_owned().try_into().ok()),
             holder,
             adopted: annotation(ADOPTED) == "true",
             on_remove: OnRemove::deserialize(Value::from(annotation(ON_REMOVE))).ok(),
-            keep: KEEP.into_iter().find(is_kept).map(|(key, _)| key),
+            keep: keep_mark(&annotation),
         }
     }
 }

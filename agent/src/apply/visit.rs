@@ -234,7 +234,7 @@ impl Visit<'_> {
         if let Some(annotation) = Marks::of(id, &over.object).keep {
             return Err(refused(&format!("it cannot be changed in place, and {annotation} forbids replacing it")));
         } else if self.is_finished_job(over) {
-        } else if prune::holds_data(id) {
+        } else if id.holds_data() {
             return Err(refused("it cannot be changed in place, and is never replaced, since that would lose data"));
         } else if self.component.policy.recreate != Some(true) && id.is(JOB) {
             return Err(Failure::passing(

@@ -24,7 +24,7 @@ use fairlead_shared::{
 use futures::{StreamExt, stream};
 use tokio::{sync::Notify, time::Instant};
 
-pub use self::{dependents::claim_owners, plan::holds_data};
+pub use self::dependents::claim_owners;
 use self::{
     leaver::{Leaver, Sight, Step},
     plan::{Fate, Unwanted},
@@ -203,7 +203,7 @@ impl Pruner {
         for (id, leaver) in &mut self.objects {
             let standing = &estate.ledger.inventory[id].standing;
             let Sight::Present { found, terminating: None, .. } = &mut leaver.sight else { continue };
-            if holds_data(id)
+            if id.holds_data()
                 || estate.on_remove(standing, Some(id)).max(found.marks.on_remove.unwrap_or(OnRemove::DeleteAll))
                     != OnRemove::DeleteExceptData
             {

@@ -5,17 +5,10 @@ use std::collections::HashSet;
 use fairlead_shared::{
     api::OnRemove,
     name::BundleName,
-    object::{CLAIM, CRD, Kind, NAMESPACE, ObjectId, SECRET, VOLUME},
+    object::{CLAIM, ObjectId, SECRET},
 };
 
 use crate::{apply::marks::Marks, record::Entry};
-
-const DATA: [Kind; 4] = [NAMESPACE, CRD, VOLUME, CLAIM];
-
-/// Whether deleting an object of this kind deletes more than its manifest could bring back.
-pub fn holds_data(id: &ObjectId) -> bool {
-    DATA.contains(&id.group_kind())
-}
 
 /// An object in the inventory that the latest revision does not have.
 pub struct Unwanted<'a> {
@@ -94,11 +87,9 @@ fn fate(bundle: &BundleName, one: &Unwanted, wanted: &HashSet<&str>) -> Fate {
         _ if !is_ours || live.marks.is_alias || wanted.contains(live.uid.as_str()) => Fate::Forget,
         (Some(heir), _, _, on_remove) => Fate::Bequeath { heir: heir.clone(), on_remove },
         (_, Some(holder), ..) if holder != bundle => keep(&format!("Bundle {holder} holds it")),
-        (_, _, Some(annotation), _) => keep(&format!("it is annotated {annotation}")),
         _ if let Some(other) = &one.rehearser => keep(&format!("Bundle {other} has it in a DryRun")),
-        (.., OnRemove::Keep) => keep("onRemove is Keep"),
+        (.., mark, on_remove) if let Some(why) = on_remove.spares(one.id, mark) => Fate::Keep(why),
         (.., OnRemove::DeleteAll) => Fate::Delete,
-        _ if holds_data(one.id) => keep("deleting it could lose data"),
         _ if live.owns_claim => keep("it owns a volume claim"),
         _ if live.marks.adopted || was_applied && one.entry.adopted => keep("it was there before this Bundle"),
         _ => Fate::Delete,

@@ -17,7 +17,6 @@ use crate::{
     apply::{Current, Failure, FailureKind, MANAGER, Pass, Progress, Verdict, Writer, compose, marks::Marks},
     health::{Health, PodWatch, Rules},
     member::{Bell, Deed, Ring, Scope, Seen, Tracker},
-    prune,
     record::Ledger,
 };
 
@@ -262,5 +261,5 @@ fn runs(id: &ObjectId) -> bool {
 }
 
 fn is_deletable(id: &ObjectId, current: &Current) -> bool {
-    !prune::holds_data(id) && Marks::of(id, &current.object).keep.is_none()
+    !id.holds_data() && Marks::of(id, &current.object).keep.is_none()
 }

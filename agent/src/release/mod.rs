@@ -143,7 +143,7 @@ pub async fn begin(
             .is_empty();
         // An agent that has lost its records still finds its marks. Data does not count, since an uninstall leaves it.
         let mut marks = Vec::new();
-        for item in items.iter().filter(|item| !crate::prune::holds_data(&item.id)) {
+        for item in items.iter().filter(|item| !item.id.holds_data()) {
             marks.push((
                 item.hash,
                 item.marks().await.filter(|marks| marks.holder.as_ref() == Some(pass.bundle) && marks.keep.is_none()),

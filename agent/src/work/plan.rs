@@ -11,7 +11,6 @@ use fairlead_shared::{
     object::{CRD, ObjectId, SECRET},
     redact::Redactor,
 };
-use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
@@ -70,21 +69,13 @@ impl Plan {
         let rules = Rules::compile(&content.health, &content.ignore_conditions)
             .map_err(|error| format!("a health rule was refused: {error}"))?;
         let mut redactor = Redactor::default();
-        content.sensitive.iter().for_each(|value| redactor.learn(value.as_bytes()));
+        content.teach(&mut redactor);
         let mut stages = Vec::new();
         for component in &mut content.components {
             let mut items: Vec<_> =
                 std::mem::take(&mut component.manifests).into_iter().map(|it| Item::new(it, work)).collect();
             items.sort_by_key(|item| item.wave);
-            items
-                .iter()
-                .filter(|item| item.id.is(SECRET))
-                .for_each(|item| redactor.learn_secret(&item.manifest.object()));
-            let hooks = component.hooks().iter().map(|hook| hook.manifest.object());
-            hooks.filter(|hook| ObjectId::of(hook).is(SECRET)).for_each(|secret| redactor.learn_secret(&secret));
             let amend = std::mem::take(&mut component.amend);
-            let secrets = amend.iter().filter(|amendment| amendment.target.kind == SECRET.1);
-            secrets.for_each(|amendment| redactor.learn_secret(&Value::Object(amendment.set.0.clone())));
             let amendments = amend.into_iter().map(|amendment| Amending::new(amendment, component, work)).collect();
             stages.push(Stage {
                 items,

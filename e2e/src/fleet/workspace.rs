@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{Agent, Hub};
-use crate::{ControlPlane, command, eventually, output, program, scratch_dir};
+use crate::{ControlPlane, command, eventually, output, program, programs::configure, scratch_dir};
 
 pub struct Workspace<'a> {
     pub hub: &'a Hub,
@@ -40,12 +40,17 @@ impl<'a> Workspace<'a> {
 
     /// As [`Workspace::try_hubctl`], with standard error beside standard output.
     pub async fn hubctl_both(&self, arguments: &[&str]) -> Result<(String, String), String> {
-        let mut hubctl = command(program("hubctl"));
-        hubctl.current_dir(&self.files).env("KUBECONFIG", self.hub.plane.kubeconfig()).env("FAIRLEAD_TIMEOUT", "60s");
-        hubctl.args(["-n", &self.name]).args(arguments);
-        let output = output(hubctl, "").await;
+        let output = output(self.command(arguments), "").await;
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         if output.status.success() { Ok((stdout, stderr)) } else { Err(stderr) }
+    }
+
+    /// `hubctl` in this workspace. An argument such as `COLUMNS=80` sets a variable.
+    pub fn command(&self, arguments: &[&str]) -> std::process::Command {
+        let mut hubctl = command(program("hubctl"));
+        hubctl.current_dir(&self.files).env("KUBECONFIG", self.hub.plane.kubeconfig()).env("FAIRLEAD_TIMEOUT", "60s");
+        configure(hubctl.args(["-n", &self.name]), arguments);
+        hubctl
     }
 
     /// Makes `hubctl`'s working directory have a directory `name` with exactly these files.

@@ -85,7 +85,7 @@ async fn a_bundle_that_does_not_render_says_why_and_changes_nothing_not_even_its
     for (spec, error) in broken {
         scene.put("app", with(spec, "/targets", json!([{"clusterName": "another"}]))).await;
         eventually(error, || async { scene.hubctl(&["status", "app"]).await.contains(error) }).await;
-        assert_has(scene.hubctl(&["status"]).await, "app     1         1/1    RenderFailed");
+        assert_has(scene.hubctl(&["status"]).await, "app     1    1/1    RenderFailed");
     }
     // A Work that is lost meanwhile comes back at the last good revision.
     let work = scene.work("app", EDGE).await.unwrap();

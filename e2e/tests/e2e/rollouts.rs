@@ -23,7 +23,7 @@ async fn a_cluster_that_was_offline_uses_no_budget_and_goes_straight_to_the_late
         fleet.state_is("RolledOut").await;
         assert_eq!(fleet.revisions().await, [1, revision, revision, revision, revision]);
     }
-    assert_has(&fleet.why("app", "prod1", "Offline").await["message"], "last seen");
+    assert_has(&fleet.why("app", "prod1", "Disconnected").await["message"], "last seen");
     fleet.agents["prod1"].process.start();
     fleet.shows("bundles", "app", "/status/ready", "5/5").await;
     let web = fleet.member.get(&fleet.at("prod1", "/apis/apps/v1", "deployments/web")).await.unwrap();
@@ -244,7 +244,7 @@ async fn approving_a_prune_deletes_what_was_shown_although_the_revision_is_not_r
 
 #[tokio::test]
 async fn neither_a_hold_nor_a_retry_lets_a_healthy_cluster_past_the_budget() {
-    let fleet = Several::new("rewritten", &["prod1", "prod2", "prod3"]).await;
+    let fleet = Several::new("reordered", &["prod1", "prod2", "prod3"]).await;
     let rollout = json!({"maxUnavailable": 1, "maxFailures": 1});
     fleet.release("v1", &rollout).await;
     fleet.state_is("RolledOut").await;

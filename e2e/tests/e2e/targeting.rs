@@ -87,7 +87,7 @@ async fn a_dependency_by_selector_is_waited_for_and_its_held_removal_can_be_appr
     fleet.state_is("RolledOut").await;
     fleet.hubctl(&["delete", "base"]).await;
     fleet.reaches("base", "one", "Removing/Held").await;
-    fleet.follow_advice("base", "one", "Removing").await;
+    fleet.follow_advice("base", "one", "Held").await;
     eventually("it has gone", || async { fleet.work("base", "one").await.is_none() }).await;
     assert_eq!(fleet.audited("approval", &["bundle", "what", "by"]), ["base prune admin"]);
 }

@@ -4,7 +4,6 @@
 //! that is down changes nothing.
 
 mod checkout;
-mod draft;
 mod poll;
 mod reading;
 mod remote;

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use fairlead_render::repository::Pattern;
+use fairlead_render::{draft::own_labels, repository::Pattern};
 use fairlead_shared::{
     api::{COMMITTED, Conditions, FileError, GIT_REPO_LABEL, GitRepo, ImageScan, ImageScanSpec, READY, condition},
     kube::{ApiError, labelled},
@@ -15,7 +15,6 @@ use kube::ResourceExt;
 
 use super::{
     RepoKey,
-    draft::own_labels,
     poll::{Marking, Rival},
     reading::{Reading, file_error},
 };

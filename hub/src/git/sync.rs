@@ -8,7 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use fairlead_render::repository::Pattern;
+use fairlead_render::{
+    draft::{Draft, draft},
+    repository::Pattern,
+};
 use fairlead_shared::{
     api::{
         ApprovalKind, Ask, Awaiting, Bundle, BundleSpec, COMMIT_ANNOTATION, FileError, GitRepo, Listing,
@@ -25,7 +28,6 @@ use serde_json::json;
 
 use super::{
     RepoKey,
-    draft::{Draft, draft},
     reading::{Found, Reading, file_error},
 };
 use crate::{app::Hub, audit::audit};

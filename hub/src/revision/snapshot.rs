@@ -3,16 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_render::{Chart, Fault, Inputs, Keyring, Supplied, Wants};
+use fairlead_render::{Chart, Fault, Inputs, Supplied, Wants, gather};
 use fairlead_shared::{
-    api::{BundleSpec, Helm},
+    api::BundleSpec,
     content::{Blob, Digest, Source, read_versioned},
     json,
     name::Workspace,
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::RevisionError;
 use crate::app::Hub;
@@ -39,13 +38,9 @@ impl Snapshot {
         spec: BundleSpec,
         earlier: Option<Digest>,
     ) -> Result<Self, RevisionError> {
-        let Wants { charts, values } = Wants::of(&spec);
-        let mut snapshot = Self { format: FORMAT, spec, charts: BTreeMap::new(), values: BTreeMap::new() };
-        for reference in values {
-            let object = hub.kube.read(&reference.collection(workspace).join(&reference.object.name)).await?;
-            let supplied = reference.supply(object.and_then(|object| json::parse::<Value>(&object).ok()).as_ref());
-            snapshot.values.insert(reference.to_string(), supplied.map_err(|cause| Fault::at("valuesFrom", cause))?);
-        }
+        let wants = Wants::of(&spec);
+        let (values, charts) = (gather::values(&hub.kube, workspace, &wants).await??, wants.charts);
+        let mut snapshot = Self { format: FORMAT, spec, charts: BTreeMap::new(), values };
         if charts.is_empty() {
             return Ok(snapshot);
         }
@@ -62,8 +57,9 @@ impl Snapshot {
                     digest
                 }
                 _ => {
-                    let (keyring, source) =
-                        (keyring(hub, workspace, &snapshot.spec, (&field, &helm)).await?, source.clone());
+                    let mut keyring = gather::keyring(&hub.kube, workspace, &snapshot.spec, (&field, &helm)).await?;
+                    keyring.0.iter_mut().for_each(|(_, it)| *it = hub.trusting(std::mem::take(it)));
+                    let source = source.clone();
                     let chart = hub.pool.run(move || fairlead_render::fetch(&field, &helm, &source, &keyring)).await?;
                     hub.contents.put(workspace, chart.files.encode(), known).await?
                 }
@@ -104,23 +100,4 @@ pub fn present<T>(loaded: Result<T, RevisionError>) -> Result<Option<T>, Revisio
         Err(error @ RevisionError::Store(fairlead_shared::content::StoreError::Api(_))) => Err(error),
         loaded => Ok(loaded.ok()),
     }
-}
-
-async fn keyring(
-    hub: &Hub,
-    workspace: &Workspace,
-    spec: &BundleSpec,
-    (field, helm): (&str, &Helm),
-) -> Result<Keyring, Fault> {
-    if helm.secret_ref.is_some() {
-        let own = hub.credentials(workspace, helm.secret_ref.as_ref()).await;
-        return Ok(Keyring(vec![(None, own.map_err(|cause| Fault::at(format!("{field}.secretRef"), cause))?)]));
-    }
-    let mut keyring = Keyring(vec![(None, hub.trusting(Default::default()))]);
-    for (index, entry) in spec.helm_credentials.iter().enumerate() {
-        let credentials = hub.credentials(workspace, Some(&entry.secret_ref)).await;
-        let credentials = credentials.map_err(|cause| Fault::at(format!("spec.helmCredentials[{index}]"), cause))?;
-        keyring.0.push((Some(entry.prefix.clone()), credentials));
-    }
-    Ok(keyring)
 }

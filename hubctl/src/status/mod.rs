@@ -1,126 +1,202 @@
-//! `hubctl status`.
+//! `hubctl status`: the fleet, a Bundle, a cluster, or a Bundle on a cluster.
 
-mod model;
-mod tables;
+mod pages;
 
-use std::time::Duration;
+use std::{
+    io::{IsTerminal, stdout},
+    time::Duration,
+};
 
 use anyhow::Context;
-
 use fairlead_shared::{
-    api::{Bundle, Cluster, GitRepo, REMOVING_LABEL, Work},
-    kube::{Path, Typed, watch::Event},
-    name::BundleName,
+    api::{Bundle, Cluster, Selector, State},
+    kube::Typed,
+    name::{BundleName, ClusterName},
 };
 use serde::Serialize;
-use tokio::sync::Notify;
 
-use self::model::{Detail, Fleet};
 use crate::{
     connect::{Hub, explain},
+    fleet::{
+        Fleet, Member, Mirror, Scope,
+        summary::{Standing, Summary},
+    },
+    labels,
     output::{self, Data},
 };
 
 /// A rollout changes many things at once, and nobody reads faster than this.
 const REFRESH: Duration = Duration::from_millis(500);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  hubctl status\n  hubctl status shop --watch\n  hubctl status shop -o json")]
+#[command(
+    after_help = "Examples:\n  hubctl status\n  hubctl status shop --watch\n  hubctl status --cluster edge-1\n  \
+                        hubctl status shop --cluster edge-1\n  hubctl status -l env=prod --state failed,drifted"
+)]
 pub struct Options {
     /// The Bundle to show cluster by cluster
     bundle: Option<BundleName>,
+    #[command(flatten)]
+    clusters: Clusters,
+    /// Only what is in one of these states on some cluster
+    #[arg(long, value_parser = state, value_delimiter = ',')]
+    state: Vec<State>,
+    /// Give every Bundle or cluster a row of its own
+    #[arg(short, long)]
+    all: bool,
+    /// Another form than the short table. All of them leave nothing out
     #[arg(short, long, value_name = "FORMAT")]
-    /// Another form than the short table
     output: Option<Format>,
-    /// Print it again whenever it changes
+    /// Show it again whenever it changes
     #[arg(short, long)]
     watch: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Clusters {
+    /// Only this cluster
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<ClusterName>,
+    /// Only the clusters with these labels
+    #[arg(short = 'l', long, value_parser = labels::selector, conflicts_with = "cluster")]
+    selector: Option<Selector>,
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Json,
     Yaml,
     Wide,
 }
 
+#[derive(Serialize)]
+struct Detail {
+    #[serde(flatten)]
+    summary: Summary,
+    placements: Vec<Standing>,
+}
+
+#[derive(Serialize)]
+struct OnCluster<'a> {
+    cluster: &'a ClusterName,
+    online: bool,
+    placements: Vec<Standing>,
+}
+
+fn state(word: &str) -> Result<State, String> {
+    let all = State::BY_URGENCY;
+    let known = all.into_iter().find(|state| state.to_string().eq_ignore_ascii_case(word));
+    known.ok_or_else(|| format!("give any of {}", all.map(|state| state.to_string()).join(", ")))
+}
+
+impl Format {
+    pub fn data(self) -> Option<Data> {
+        match self {
+            Self::Json => Some(Data::Json),
+            Self::Yaml => Some(Data::Yaml),
+            Self::Wide => None,
+        }
+    }
+}
+
+impl Clusters {
+    pub fn among<'a>(&self, hub: &Hub, fleet: &'a Fleet) -> anyhow::Result<Vec<Member<'a>>> {
+        let Some(name) = &self.cluster else { return Ok(fleet.members(self.selector.as_ref())) };
+        Ok(vec![fleet.member(name).with_context(|| hub.missing::<Cluster>(name))?])
+    }
+}
+
 pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
-    let bundles = Bundle::collection(&hub.workspace);
-    let (bundles, works) = match &options.bundle {
-        Some(name) => (bundles.named(name), Work::of_bundle(&hub.workspace, name)),
-        None => (bundles, Work::collection(&hub.workspace).labels(REMOVING_LABEL)),
+    let scope = match (&options.bundle, &options.clusters) {
+        (None, Clusters { cluster: None, selector: None }) => Scope::Glance,
+        (bundle, clusters) => Scope::of(hub, bundle.as_ref(), clusters.cluster.as_ref()).await?,
     };
-    let mut shown = view(&options, hub, &bundles, &works).await?;
-    show(&options, &shown)?;
+    let count = async || match scope {
+        Scope::Glance => hub.kube.count(&Cluster::collection(&hub.workspace)).await.map(Some).map_err(explain),
+        _ => Ok(None),
+    };
     if !options.watch {
-        return Ok(());
+        let (fleet, clusters) = tokio::try_join!(Mirror::load(hub, &scope), count())?;
+        return output::print(&view(&options, hub, &fleet, clusters)?);
     }
-    let (changed, repos) = (Notify::new(), GitRepo::collection(&hub.workspace));
-    let notice = |event: Event| {
-        if !matches!(event, Event::Listing | Event::Listed(_)) {
-            changed.notify_one();
-        }
-    };
+    let (mirror, is_page) = (Mirror::default(), options.output.and_then(Format::data).is_none());
     let refresh = async {
+        let (mut fleet, mut shown, mut clusters) = (mirror.subscribe().await, String::new(), None);
         loop {
+            clusters = count().await.unwrap_or(clusters);
+            let mut now = view(&options, hub, &fleet.borrow_and_update(), clusters)?;
+            now.extend(
+                fleet
+                    .borrow()
+                    .troubles
+                    .values()
+                    .take(is_page.into())
+                    .map(|it| format!("\nOut of date: {}\n", output::inert(it))),
+            );
+            if now != shown {
+                let between = if stdout().is_terminal() {
+                    CLEAR_SCREEN
+                } else if shown.is_empty() {
+                    ""
+                } else {
+                    "\n"
+                };
+                output::print(&[if is_page { between } else { "" }, &now].concat())?;
+                shown = now;
+            }
             tokio::time::sleep(REFRESH).await;
-            changed.notified().await;
-            match view(&options, hub, &bundles, &works).await {
-                Ok(view) if view == shown => {}
-                Ok(view) => {
-                    shown = view;
-                    show(&options, &shown)?;
-                }
-                Err(error) => output::tell(&error.to_string()),
-            }
+            fleet.changed().await?;
         }
     };
-    tokio::select! {
-        failed = refresh => failed,
-        _ = async { tokio::join!(hub.kube.follow_all(&bundles, notice), hub.kube.follow_all(&works, notice), hub.kube.follow_all(&repos, notice)) } => Ok(()),
-    }
+    tokio::select! { failed = refresh => failed, failed = mirror.follow(hub, &scope) => failed }
 }
 
-fn show(options: &Options, view: &str) -> anyhow::Result<()> {
-    match options.output {
-        Some(Format::Json | Format::Yaml) => output::print(view),
-        _ if options.watch => output::say(&format!("{view}\n")),
-        _ => output::say(view),
-    }
-}
-
-async fn view(options: &Options, hub: &Hub, bundles: &Path, works: &Path) -> anyhow::Result<String> {
-    let clusters = async {
-        if options.bundle.is_some() {
-            hub.kube.list(&Cluster::collection(&hub.workspace)).await
-        } else {
-            Ok(Vec::new())
+/// `clusters` is how many there are, if the fleet has been read without them.
+fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) -> anyhow::Result<String> {
+    let (format, members) = (options.output.and_then(Format::data), options.clusters.among(hub, fleet)?);
+    let layout = pages::Layout { all: options.all || options.output.is_some(), wide: options.output.is_some() };
+    let wants = |has: &dyn Fn(State) -> bool| options.state.is_empty() || options.state.iter().any(|state| has(*state));
+    let standings = |subjects: &[_]| {
+        let mut all = fleet.standings(subjects, &members);
+        all.retain(|standing| wants(&|state| state == standing.report.state));
+        all
+    };
+    let summary = |name| fleet.summary(name).with_context(|| hub.missing::<Bundle>(name));
+    match (&options.bundle, &options.clusters.cluster) {
+        (None, None) => {
+            let one = |it: &crate::fleet::Subject| {
+                if clusters.is_some() { fleet.summary(&it.name) } else { fleet.summary_among(it, &members) }
+            };
+            let is_wanted = |it: &Summary| wants(&|state| it.clusters.of(state) > 0 || it.rank().0 == state.urgency());
+            let bundles = fleet.subjects().iter().filter_map(one).filter(is_wanted).collect();
+            let mut overview = fleet.overview(clusters.unwrap_or(members.len()), bundles);
+            let is_filtered = clusters.is_none() || !options.state.is_empty();
+            overview.git_repos.retain(|_| !is_filtered);
+            output::present(format, &overview, |overview| layout.overview(overview, &hub.workspace, is_filtered))
         }
-    };
-    let repos = GitRepo::collection(&hub.workspace);
-    let (mut bundles, works, clusters, repos) =
-        tokio::try_join!(hub.kube.list(bundles), hub.kube.list(works), clusters, hub.kube.list(&repos))
-            .map_err(explain)?;
-    let is_wide = options.output == Some(Format::Wide);
-    let Some(name) = &options.bundle else {
-        let fleet = Fleet::new(bundles, &works, repos);
-        return Ok(data(options, &fleet)?.unwrap_or_else(|| match fleet.bundles[..] {
-            [] if fleet.git_repos.is_empty() => {
-                format!("No Bundles in namespace {}. `hubctl apply` makes one.", hub.workspace)
-            }
-            _ => tables::fleet(&fleet, is_wide),
-        }));
-    };
-    let detail = Detail::new(name, bundles.pop(), works, &clusters);
-    let detail = detail.with_context(|| format!("there is no Bundle {name} in namespace {}", hub.workspace))?;
-    Ok(data(options, &detail)?.unwrap_or_else(|| tables::detail(&detail, is_wide)))
-}
-
-fn data(options: &Options, model: &impl Serialize) -> anyhow::Result<Option<String>> {
-    let format = match options.output {
-        Some(Format::Json) => Data::Json,
-        Some(Format::Yaml) => Data::Yaml,
-        Some(Format::Wide) | None => return Ok(None),
-    };
-    format.write(model).map(Some)
+        (Some(name), None) => {
+            let subject = fleet.subject(name);
+            let among = options.clusters.selector.as_ref().and_then(|_| fleet.summary_among(&subject, &members));
+            let detail =
+                Detail { summary: among.map_or_else(|| summary(name), Ok)?, placements: standings(&[subject]) };
+            output::present(format, &detail, |detail| layout.bundle(&detail.summary, &detail.placements))
+        }
+        (None, Some(cluster)) => {
+            let model = OnCluster {
+                cluster,
+                online: members[0].cluster.offline().is_none(),
+                placements: standings(&fleet.subjects()),
+            };
+            output::present(format, &model, |model| layout.cluster(&members[0], &model.placements))
+        }
+        (Some(name), Some(cluster)) => {
+            let subject = fleet.subject(name);
+            let why = fleet.why(&subject, &members[0]).with_context(|| hub.missing::<Bundle>(name))?;
+            let detail = Detail { summary: summary(name)?, placements: standings(&[subject]) };
+            output::present(format, &detail, |it| {
+                pages::placement(&format!("{name} on {cluster}"), &why, it.placements.first())
+            })
+        }
+    }
 }

@@ -96,6 +96,18 @@ pub struct Ignore {
     pub whole_object: bool,
 }
 
+impl OnRemove {
+    /// Why an object stays, as far as its manifest tells. `mark` is its [`keep_mark`](crate::object::keep_mark).
+    pub fn spares(self, id: &ObjectId, mark: Option<&str>) -> Option<String> {
+        match (mark, self) {
+            (Some(annotation), _) => Some(format!("it is annotated {annotation}")),
+            (_, Self::Keep) => Some("onRemove is Keep".into()),
+            (_, Self::DeleteExceptData) if id.holds_data() => Some("deleting it could lose data".into()),
+            _ => None,
+        }
+    }
+}
+
 impl Policy {
     /// This policy, with `outer` filling what it leaves open.
     pub fn within(&self, outer: &Self) -> Self {

@@ -14,7 +14,7 @@ pub const READY: &str = "Ready";
 pub const SHARD_UNSERVED: &str = "ShardUnserved";
 
 // In order of precedence: a Work is in the first state that holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum State {
     Removing,
     Offline,
@@ -26,10 +26,12 @@ pub enum State {
 }
 
 impl State {
-    /// Orders states for a person, worst first: what can be mended comes before what is only away.
+    /// For a person, worst first: what can be mended comes before what is only away.
+    pub const BY_URGENCY: [Self; 7] =
+        [Self::Failed, Self::Pending, Self::Drifted, Self::Progressing, Self::Removing, Self::Offline, Self::Ready];
+
     pub fn urgency(self) -> usize {
-        use State::{Drifted, Failed, Offline, Pending, Progressing, Ready, Removing};
-        [Failed, Pending, Drifted, Progressing, Removing, Offline, Ready].iter().take_while(|it| **it != self).count()
+        Self::BY_URGENCY.iter().take_while(|it| **it != self).count()
     }
 }
 
@@ -62,8 +64,8 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn add(&mut self, state: State, change: i32) {
-        let count = match state {
+    fn slot(&mut self, state: State) -> &mut u32 {
+        match state {
             State::Removing => &mut self.removing,
             State::Offline => &mut self.offline,
             State::Failed => &mut self.failed,
@@ -71,18 +73,21 @@ impl Counts {
             State::Progressing => &mut self.progressing,
             State::Drifted => &mut self.drifted,
             State::Ready => &mut self.ready,
-        };
-        *count = count.saturating_add_signed(change);
+        }
+    }
+
+    pub fn of(&self, state: State) -> u32 {
+        *self.clone().slot(state)
+    }
+
+    pub fn add(&mut self, state: State, change: i32) {
+        *self.slot(state) = self.of(state).saturating_add_signed(change);
         self.targeted = self.ready + self.drifted + self.progressing + self.pending + self.failed + self.offline;
     }
 
     /// The most urgent state that any is in.
     pub fn worst(&self) -> State {
-        use State::{Drifted, Failed, Offline, Pending, Progressing, Ready};
-        let Self { failed, pending, drifted, progressing, offline, .. } = *self;
-        let counts =
-            [(Failed, failed), (Pending, pending), (Drifted, drifted), (Progressing, progressing), (Offline, offline)];
-        counts.into_iter().find(|(_, count)| *count > 0).map_or(Ready, |(state, _)| state)
+        State::BY_URGENCY.into_iter().find(|it| *it != State::Removing && self.of(*it) > 0).unwrap_or(State::Ready)
     }
 
     /// `2/3`

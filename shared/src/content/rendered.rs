@@ -13,7 +13,8 @@ use crate::{
     api::{Amendment, HealthRule, Labels, Period, Policy, ServiceAccountRef, is_default},
     json,
     name::ComponentName,
-    object::ObjectId,
+    object::{ObjectId, SECRET},
+    redact::Redactor,
 };
 
 const FORMAT: u32 = 1;
@@ -147,12 +148,28 @@ impl Rendered {
         read_versioned(blob.bytes(), FORMAT)
     }
 
+    /// Hides every value that is known to come from a Secret.
+    pub fn teach(&self, redactor: &mut Redactor) {
+        self.sensitive.iter().for_each(|value| redactor.learn(value.as_bytes()));
+        for component in &self.components {
+            let secrets =
+                component.with_hooks().filter(|it| it.text().contains(r#""kind":"Secret""#)).map(Manifest::object);
+            secrets.filter(|it| ObjectId::of(it).is(SECRET)).for_each(|secret| redactor.learn_secret(&secret));
+            let amended = component.amend.iter().filter(|amendment| amendment.target.kind == SECRET.1);
+            amended.for_each(|amendment| redactor.learn_secret(&Value::Object(amendment.set.0.clone())));
+        }
+    }
+
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.components.iter().flat_map(|component| &component.manifests)
     }
 }
 
 impl Component {
+    pub fn with_hooks(&self) -> impl Iterator<Item = &Manifest> {
+        self.manifests.iter().chain(self.hooks().iter().map(|hook| &hook.manifest))
+    }
+
     pub fn hooks(&self) -> &[Hook] {
         self.release.as_ref().map_or(&[], |release| &release.hooks)
     }

@@ -41,6 +41,7 @@ pub struct Kube {
     impersonated: Option<HeaderValue>,
     /// What lists and watches ask for.
     views: (&'static str, &'static str),
+    is_cached: bool,
     requests: Family<RequestLabels, Counter>,
 }
 
@@ -59,6 +60,7 @@ impl Kube {
             agent,
             impersonated: None,
             views: (JSON, JSON),
+            is_cached: false,
             requests: Family::default(),
         })
     }
@@ -84,6 +86,12 @@ impl Kube {
     /// The same connection, whose lists and watches carry nothing but the objects' metadata.
     pub fn metadata_only(&self) -> Self {
         Self { views: (METADATA_LIST, METADATA), ..self.clone() }
+    }
+
+    /// The same connection, whose lists come from the API server's cache. They may be a moment old, but a selector then
+    /// does not make it read every object of the kind from etcd.
+    pub fn cached(&self) -> Self {
+        Self { is_cached: true, ..self.clone() }
     }
 
     /// Reads one thing. Only NotFound gives `None`.

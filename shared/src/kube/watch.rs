@@ -83,6 +83,15 @@ impl Kube {
         Ok(objects.into_iter().collect::<Result<_, _>>()?)
     }
 
+    /// How many objects a collection with no selector has, at the cost of one.
+    pub async fn count(&self, path: &Path) -> Result<usize, ApiError> {
+        let answer = self
+            .call(Method::GET, &path.clone().query("limit", "1"), (header::ACCEPT, METADATA_LIST), Bytes::new())
+            .await?;
+        let page: Page = serde_json::from_slice(&answer)?;
+        Ok(page.items.map_or(0, |items| items.len()) + page.metadata.remaining_item_count.unwrap_or_default() as usize)
+    }
+
     /// Lists without transferring anything but the objects' metadata.
     pub async fn list_metadata(&self, path: &Path) -> Result<Vec<ObjectMeta>, ApiError> {
         let mut objects = Vec::new();
@@ -96,7 +105,7 @@ impl Kube {
 
     async fn pages(&self, path: &Path, accept: &'static str, mut each: impl FnMut(&[u8])) -> Result<String, ApiError> {
         let first = path.clone().query("limit", PAGE);
-        let mut next = first.clone();
+        let mut next = if self.is_cached { first.clone().query("resourceVersion", "0") } else { first.clone() };
         loop {
             let answer = self.call(Method::GET, &next, (header::ACCEPT, accept), Bytes::new()).await?;
             let page: Page = serde_json::from_slice(&answer)?;

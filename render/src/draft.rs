@@ -1,12 +1,13 @@
 //! The Bundle that a directory of a GitRepo is to be: a pure function of the two.
 
-use fairlead_render::directory::Directory;
 use fairlead_shared::{
     api::{BundleSpec, GIT_REPO_LABEL, GitRepo, Labels, Policy, SHARD_LABEL},
     json,
 };
 use kube::ResourceExt;
 use serde_json::{Value, json};
+
+use crate::{Wants, directory::Directory};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draft {
@@ -22,7 +23,7 @@ pub fn own_labels(repo: &GitRepo) -> Labels {
 
 pub fn draft(repo: &GitRepo, directory: &Directory) -> Result<Draft, String> {
     let (ours, mut spec) = (&repo.spec, directory.spec.clone());
-    let charts = fairlead_render::Wants::of(&spec).charts;
+    let charts = Wants::of(&spec).charts;
     // Or a commit could have any Secret of the workspace sent to a URL of its choice.
     if !spec.helm_credentials.is_empty()
         || json!([spec.components, spec.overrides]).as_array().is_some_and(|it| names_secret(it))

@@ -1,0 +1,92 @@
+//! What differs from what the Bundles want, with one entry for all clusters on which it differs alike.
+
+use std::collections::BTreeMap;
+
+use fairlead_shared::{
+    api::{DiffResult, Drift, Report},
+    name::{BundleName, ClusterName},
+    object::ObjectId,
+    schedule::View,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::Serialize;
+
+use super::{Fleet, Member};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Course {
+    /// It is there now.
+    Standing,
+    /// A DryRun would change it.
+    DryRun,
+    /// It was the last to be repaired there.
+    Repaired,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub course: Course,
+    pub bundle: BundleName,
+    pub object: ObjectId,
+    /// What the agent says of the object, where it lists no field.
+    pub message: String,
+    /// Each with the time of its latest change on any of the clusters.
+    pub fields: Vec<Drift>,
+    pub clusters: Vec<ClusterName>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Findings {
+    pub findings: Vec<Finding>,
+    /// The fields and objects that differ too, and that their reports had no room for.
+    pub unlisted: u32,
+}
+
+impl Fleet {
+    pub fn drift(&self, bundle: Option<&BundleName>, members: &[Member]) -> Findings {
+        let (mut found, mut unlisted) = (BTreeMap::<_, Finding>::new(), 0);
+        let works = members.iter().flat_map(|member| self.works_on(&member.name));
+        for work in works.filter(|work| bundle.is_none_or(|bundle| *bundle == work.spec.bundle)) {
+            let Some(report) = work.status.as_ref().map(|status| &status.report) else { continue };
+            unlisted += report.attention.first.iter().filter_map(|object| object.drift.rest()).sum::<u32>();
+            unlisted += report.objects.drifted.saturating_sub(report.attention.first.len() as u32);
+            for (course, object, message, fields) in differences(report) {
+                let alike: Vec<_> = fields.iter().map(|it| (&it.path, &it.wanted, &it.found, &it.by)).collect();
+                let finding = found.entry((course, &work.spec.bundle, object, message, alike)).or_insert_with(|| {
+                    let (bundle, object, message) = (work.spec.bundle.clone(), object.clone(), message.into());
+                    Finding { course, bundle, object, message, fields: fields.into(), clusters: Vec::new() }
+                });
+                finding.fields.iter_mut().zip(fields).for_each(|(all, one)| all.at = Time(all.at.0.max(one.at.0)));
+                finding.clusters.push(work.spec.cluster.clone());
+            }
+        }
+        let mut findings: Vec<_> = found.into_values().collect();
+        findings.sort_by_key(|finding| (finding.course, std::cmp::Reverse(finding.clusters.len())));
+        Findings { findings, unlisted }
+    }
+}
+
+fn differences(report: &Report) -> impl Iterator<Item = (Course, &ObjectId, &str, &[Drift])> {
+    let differing = report.attention.first.iter().filter(|it| !it.drift.is_empty() || it.diff == DiffResult::FoundDiff);
+    let present = differing.map(|it| {
+        let course = if it.diff == DiffResult::NotEnabled { Course::Standing } else { Course::DryRun };
+        (course, &it.id, if it.drift.is_empty() { &*it.message } else { "" }, &it.drift.first[..])
+    });
+    present.chain(report.last_repair.iter().map(|it| (Course::Repaired, &it.id, "", std::slice::from_ref(&it.drift))))
+}
+
+impl Course {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Standing => "has drifted",
+            Self::DryRun => "would change",
+            Self::Repaired => "was repaired",
+        }
+    }
+}
+
+/// Who and when.
+pub fn authorship(drift: &Drift) -> String {
+    let by = drift.by.as_ref().map(|by| format!("by {by}, ")).unwrap_or_default();
+    format!("{by}{} ago", crate::output::age(drift.at.0))
+}
