@@ -58,4 +58,4 @@ demo: programs
 
 bench: tools
 	$(CARGO) build --release --workspace --locked
-	ulimit -n 4096 && "$(TARGET_DIR)/release/bench"
+	"$(TARGET_DIR)/release/bench" $(PARTS)

@@ -111,6 +111,11 @@ impl Hub {
         self.config.borrow().workers
     }
 
+    /// Whether orders are queueing for their turn to be written.
+    pub fn is_ordering(&self) -> bool {
+        self.orders.free.available_permits() < self.workers() / 2
+    }
+
     /// Whether an object is of this hub's shard.
     pub fn serves(&self, object: &impl ResourceExt) -> bool {
         object.labels().get(SHARD_LABEL).map(String::as_str) == self.shard.as_deref()
@@ -128,6 +133,7 @@ impl Hub {
 }
 
 pub async fn run(options: Options, logs: Logs) -> anyhow::Result<()> {
+    server::raise_file_limit();
     let stop = server::stop_signal()?;
     let kube = Kube::infer("fairlead-hub").await.context("cannot find the management cluster")?;
     let listener = server::listen("--listen", options.listen).await?;

@@ -1,6 +1,8 @@
 //! The contract between a hub and its agents: the code generated from `link.proto`, and the constants that both
 //! sides must agree on.
 
+mod codec;
+
 use std::time::Duration;
 
 tonic::include_proto!("fairlead.link.v1");

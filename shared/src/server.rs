@@ -11,6 +11,7 @@ use std::{
 
 use axum::{Router, http::StatusCode, routing::get};
 use prometheus_client::{encoding::text::encode, metrics::info::Info, registry::Registry};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -48,6 +49,14 @@ fn filter(level: Option<Level>) -> EnvFilter {
     let own = || format!("warn,kube_client=off,fairlead={}", level.unwrap_or(Level::INFO)).into();
     let filter = EnvFilter::try_from_default_env().ok().filter(|_| level.is_none()).unwrap_or_else(own);
     filter.add_directive("audit=info".parse().expect("a valid directive"))
+}
+
+/// Each agent takes a file descriptor, and container runtimes start a program with a soft limit of 1,024.
+pub fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 /// A token that is cancelled on SIGTERM or SIGINT.

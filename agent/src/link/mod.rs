@@ -76,7 +76,7 @@ impl Link {
     /// Returns only if the agent has never joined and its token is refused.
     pub async fn run(mut self, member: &Arc<Member>, works: &Works) -> anyhow::Result<()> {
         let mut holdings = works.holdings();
-        let mut retry = Retry::between(Duration::from_millis(100), LONGEST_WAIT);
+        let mut retry = patience();
         loop {
             self.use_token(&member.kube).await?;
             if let Some(membership) = &self.identity.membership {
@@ -94,7 +94,7 @@ impl Link {
 
     /// Returns once the hub has taken this agent's word for who it is, and so would take its stream.
     pub async fn qualify(&mut self, kube: &Kube) -> anyhow::Result<()> {
-        let mut retry = Retry::between(Duration::from_millis(100), LONGEST_WAIT);
+        let mut retry = patience();
         loop {
             self.use_token(kube).await?;
             if let Some(membership) = self.identity.membership.as_ref().filter(|_| self.token.is_none()) {
@@ -211,6 +211,11 @@ impl Membership {
             instance: INSTANCE.clone(),
         }
     }
+}
+
+/// The waits between attempts to reach the hub.
+pub fn patience() -> Retry {
+    Retry::between(Duration::from_millis(100), LONGEST_WAIT)
 }
 
 /// A status prints as a dump of its fields.

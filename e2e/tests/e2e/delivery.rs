@@ -67,8 +67,12 @@ async fn a_change_a_prune_and_a_removal_arrive() {
     scene.assert_survives("configmaps/a", &uid).await;
     assert_eq!(scene.find("configmaps/b").await, None);
     assert_has(scene.hubctl(&["apply", "shop"]).await, "unchanged");
+    assert_eq!(scene.work("shop", EDGE).await.unwrap()["metadata"].get("managedFields"), None);
     let table = scene.hubctl(&["status"]).await;
-    assert_eq!(table, "1 of 1 Bundle Ready, on 1 cluster\n\nBUNDLE  REV  READY  STATE  MESSAGE\nshop    2    1/1    Ready\n");
+    assert_eq!(
+        table,
+        "1 of 1 Bundle Ready, on 1 cluster\n\nBUNDLE  REV  READY  STATE  MESSAGE\nshop    2    1/1    Ready\n"
+    );
 
     scene.remove("shop").await;
     assert_eq!((scene.find("configmaps/a").await, scene.find(WEB).await), (None, None));

@@ -1,6 +1,6 @@
 //! Tokens, keys, and who gets in.
 
-use fairlead_e2e::{Agent, Workspace, consistently, eventually, shared_hub, shared_member};
+use fairlead_e2e::{Agent, Caller, Workspace, consistently, eventually, shared_hub, shared_member};
 use serde_json::json;
 
 use crate::scene::*;
@@ -108,4 +108,15 @@ async fn deleting_a_cluster_ends_its_access_and_leaves_its_workloads() {
     scene.becomes("configmaps/a", "/data/key", "1").await;
     consistently("it stays out", A_WHILE, || async { scene.get("clusters", EDGE).await.is_none() }).await;
     scene.assert_survives("configmaps/a", &uid).await;
+}
+
+#[tokio::test]
+async fn of_many_who_join_at_once_a_token_admits_exactly_its_uses() {
+    let workspace = Workspace::new(shared_hub().await, "stampede").await;
+    let token = workspace.token(&["--uses", "20"]).await;
+    let joins = (0..30).map(async |index| Caller::try_join(workspace.hub, &token, &format!("edge-{index}")).await);
+    let refusals: Vec<_> = futures::future::join_all(joins).await.into_iter().filter_map(Result::err).collect();
+    assert_eq!(refusals.iter().map(tonic::Status::message).collect::<Vec<_>>(), ["the token has been used up"; 10]);
+    let clusters = workspace.get("clusters", "").await.unwrap();
+    assert_eq!(clusters["items"].as_array().unwrap().len(), 20);
 }

@@ -3,6 +3,11 @@
 //! A use is taken from the token before the Cluster is stored, and noted as begun. So no failure lets a token be used
 //! too often, and a join that was cut short can be finished by the same key.
 
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
 use fairlead_shared::{
     api::{Cluster, ClusterSpec},
     content::Digest,
@@ -14,13 +19,14 @@ use fairlead_shared::{
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::ResourceExt;
-use tokio::sync::Mutex;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 use crate::{app::Hub, audit::audit};
 
 const CONFLICT_TRIES: usize = 8;
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("the hub does not know this token")]
     Unknown,
@@ -34,7 +40,7 @@ pub enum Refusal {
     Taken(ClusterName),
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum JoinError {
     #[error(transparent)]
     Refused(#[from] Refusal),
@@ -42,62 +48,85 @@ pub enum JoinError {
     Api(#[from] ApiError),
 }
 
-/// Joins change their tokens one at a time, since a fleet that shares a token would otherwise only conflict.
+/// Joins that share a token would only conflict, so whoever has its turn stores the changes of all who wait.
 #[derive(Default)]
-pub struct Joins(Mutex<()>);
+pub struct Joins(Mutex<HashMap<String, Weak<Counter>>>);
+
+#[derive(Default)]
+struct Counter {
+    turn: tokio::sync::Mutex<()>,
+    waiting: Mutex<Vec<(Change, Reply)>>,
+}
+
+type Reply = oneshot::Sender<Result<Grant, JoinError>>;
+type Change = Box<dyn Fn(&mut Grant) -> Result<(), Refusal> + Send + Sync>;
 
 impl Joins {
     /// Returns the Cluster's id.
     pub async fn join(&self, hub: &Hub, token: &Token, name: &ClusterName, key: &[u8]) -> Result<String, JoinError> {
-        // Outside the lock, so that strangers cannot hold up those who have a token.
-        Held::read(hub, token).await?;
+        let counter = self.counter(token);
         let cluster: Option<Cluster> = hub.kube.get(&token.workspace, name).await?;
         let has_key = |spec: &&ClusterSpec| spec.public_key.as_ref().is_some_and(|stored| stored.0 == key);
         let id = match cluster.as_ref().map(|cluster| &cluster.spec).filter(has_key).and_then(|spec| spec.id.clone()) {
             Some(id) => id,
             None => {
-                let take_use = |grant: &mut Grant| begin(grant, name, key, cluster.is_some(), Timestamp::now());
-                let grant = self.change(hub, token, take_use).await?;
+                let (own, own_key, exists) = (name.clone(), key.to_vec(), cluster.is_some());
+                let take_use = move |grant: &mut Grant| begin(grant, &own, &own_key, exists, Timestamp::now());
+                let grant = counter.change(hub, token, Box::new(take_use)).await?;
                 store(hub, token, name, key, &grant, cluster).await?
             }
         };
-        self.change(hub, token, |grant| Ok(_ = grant.begun.remove(name))).await?;
+        let own = name.clone();
+        counter.change(hub, token, Box::new(move |grant| Ok(_ = grant.begun.remove(&own)))).await?;
         Ok(id)
     }
 
-    async fn change(
-        &self,
-        hub: &Hub,
-        token: &Token,
-        change: impl Fn(&mut Grant) -> Result<(), Refusal>,
-    ) -> Result<Grant, JoinError> {
-        let _turn = self.0.lock().await;
-        let mut tries = 0;
-        loop {
-            let Held { secret, grant: before } = Held::read(hub, token).await?;
-            let mut grant = before.clone();
-            change(&mut grant)?;
-            if grant == before {
-                return Ok(grant);
-            }
-            tries += 1;
-            match hub.kube.replace(&Secret { data: grant.to_secret(token).data, ..secret }).await {
-                Err(error) if error.is_conflict() && tries < CONFLICT_TRIES => {}
-                written => return Ok(written.map(|_| grant)?),
-            }
-        }
+    /// By the whole token, so that nobody shares a turn without knowing it.
+    fn counter(&self, token: &Token) -> Arc<Counter> {
+        let mut counters = self.0.lock();
+        counters.retain(|_, counter| counter.strong_count() > 0);
+        let entry = counters.entry(token.reveal()).or_default();
+        let counter = entry.upgrade().unwrap_or_default();
+        *entry = Arc::downgrade(&counter);
+        counter
     }
 }
 
-struct Held {
-    secret: Secret,
-    grant: Grant,
+impl Counter {
+    /// Returns the grant without its list of begun joins.
+    async fn change(&self, hub: &Hub, token: &Token, change: Change) -> Result<Grant, JoinError> {
+        let (reply, mut answer) = oneshot::channel();
+        self.waiting.lock().push((change, reply));
+        let _turn = self.turn.lock().await;
+        if answer.is_empty() {
+            let (changes, replies): (Vec<_>, Vec<_>) = std::mem::take(&mut *self.waiting.lock()).into_iter().unzip();
+            let stored = store_changes(hub, token, &changes).await;
+            for (index, reply) in replies.into_iter().enumerate() {
+                let _ =
+                    reply.send(stored.as_ref().map_err(Clone::clone).and_then(|results| Ok(results[index].clone()?)));
+            }
+        }
+        // With no answer, the caller whose turn it was has hung up. A join can be repeated.
+        answer.try_recv().unwrap_or(Err(ApiError::Timeout.into()))
+    }
 }
 
-impl Held {
-    async fn read(hub: &Hub, token: &Token) -> Result<Self, JoinError> {
+async fn store_changes(hub: &Hub, token: &Token, changes: &[Change]) -> Result<Vec<Result<Grant, Refusal>>, JoinError> {
+    let mut tries = 0;
+    loop {
         let secret: Secret = hub.kube.get(&token.workspace, &token.secret_name()).await?.ok_or(Refusal::Unknown)?;
-        Ok(Self { grant: Grant::read(&secret, token).ok_or(Refusal::Unknown)?, secret })
+        let before = Grant::read(&secret, token).ok_or(Refusal::Unknown)?;
+        let (mut grant, mut terms) = (before.clone(), before.clone());
+        terms.begun.clear();
+        let results = changes.iter().map(|change| change(&mut grant).map(|()| terms.clone())).collect();
+        if grant == before {
+            return Ok(results);
+        }
+        tries += 1;
+        match hub.kube.replace(&Secret { data: grant.to_secret(token).data, ..secret }).await {
+            Err(error) if error.is_conflict() && tries < CONFLICT_TRIES => {}
+            written => return Ok(written.map(|_| results)?),
+        }
     }
 }
 

@@ -23,10 +23,10 @@ use tokio_rustls::TlsAcceptor;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use self::{pace::Door, session::Session};
+use self::pace::Door;
 pub use self::{
     reads::{Line, Reader},
-    session::{CUT_OFF, Sessions},
+    session::{CUT_OFF, Session, Sessions},
 };
 use crate::{
     app::Hub,
@@ -40,7 +40,9 @@ const HANDSHAKES_AT_ONCE: usize = 1024;
 /// A slow agent makes its sender wait, and is then sent the latest state and not a backlog.
 const OUTBOX: usize = 2;
 
-type Outbox = mpsc::Sender<Result<HubMessage, Status>>;
+/// Boxed, since a channel makes room for 32 whatever its bound.
+type Outgoing = Box<Result<HubMessage, Status>>;
+type Outbox = mpsc::Sender<Outgoing>;
 
 pub async fn serve(
     hub: Arc<Hub>,
@@ -83,7 +85,7 @@ struct Gateway {
 
 #[tonic::async_trait]
 impl gateway_server::Gateway for Gateway {
-    type LinkStream = ReceiverStream<Result<HubMessage, Status>>;
+    type LinkStream = stream::BoxStream<'static, Result<HubMessage, Status>>;
 
     async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
         let (key, from) = (proven_key(&request)?, request.remote_addr());
@@ -114,7 +116,7 @@ impl gateway_server::Gateway for Gateway {
         let (outbox, stream) = mpsc::channel(OUTBOX);
         let session = self.admit(&hello, key, from, &outbox).await?;
         tokio::spawn(converse(self.hub.clone(), session, hello, inbox, outbox));
-        Ok(Response::new(ReceiverStream::new(stream)))
+        Ok(Response::new(ReceiverStream::new(stream).map(|outgoing| *outgoing).boxed()))
     }
 
     async fn check(&self, request: Request<Hello>) -> Result<Response<Greeting>, Status> {
@@ -210,7 +212,7 @@ async fn converse(hub: Arc<Hub>, session: Arc<Session>, hello: Hello, inbox: Str
     hub.metrics.agents.dec();
     hub.index.cluster_queue.add(session.cluster.clone());
     tracing::info!(cluster = %session.cluster, why = end.message(), "agent disconnected");
-    let _ = outbox.try_send(Err(end));
+    let _ = outbox.try_send(Box::new(Err(end)));
 }
 
 fn proven_key<T>(request: &Request<T>) -> Result<Vec<u8>, Status> {

@@ -6,13 +6,16 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use fairlead_proto::{
-    CHUNK_BYTES, Chunk, Deploy, Forget, Greeting, Order, Remove, Transfer, Welcome, hub_message::Body, order::Action,
+    Chunk, Deploy, Forget, Greeting, Order, Remove, Transfer, Welcome, hub_message::Body, order::Action,
 };
 use fairlead_shared::{api::WorkSpec, content::Digest, json, name::BundleName, retry::Retry};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Outbox, session::Session};
 use crate::app::Hub;
+
+/// A stream's buffer stays as large as its largest message.
+const CHUNK_BYTES: usize = 4000;
 
 /// Returns when the agent no longer listens.
 pub async fn send(hub: &Hub, session: &Session, holdings: HashMap<String, String>, outbox: &Outbox) {
@@ -93,7 +96,8 @@ impl Sender<'_> {
             return self.put(order(Action::Remove(Remove {}))).await.map(|()| true);
         }
         let is_held = self.held.get(bundle) == Some(&content);
-        let frame = if is_held { None } else { self.frame(bundle, content).await };
+        // Boxed, or every idle stream would carry the room for reading the store.
+        let frame = if is_held { None } else { Box::pin(self.frame(bundle, content)).await };
         let Some((frame, base)) = frame else {
             // An agent that lacks the content refuses the order, which is how the Work comes to say so.
             if !is_told {
@@ -122,6 +126,6 @@ impl Sender<'_> {
     }
 
     async fn put(&self, body: Body) -> Result<(), Closed> {
-        self.outbox.send(Ok(body.into())).await.map_err(|_| Closed)
+        self.outbox.send(Box::new(Ok(body.into()))).await.map_err(|_| Closed)
     }
 }

@@ -23,7 +23,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Outbox, session::Session};
+use super::{Outbox, Outgoing, session::Session};
 use crate::{app::Hub, enrol::Authority, index::ClusterKey};
 
 /// Longer than the agent's own deadline, so that its error is the one that is heard.
@@ -36,7 +36,7 @@ pub const SILENT: &str = "the agent did not answer";
 pub struct Reads {
     next: AtomicU64,
     open: Mutex<HashMap<u64, Asker>>,
-    outbox: mpsc::WeakSender<Result<fairlead_proto::HubMessage, tonic::Status>>,
+    outbox: mpsc::WeakSender<Outgoing>,
 }
 
 struct Asker {
@@ -70,7 +70,7 @@ impl Session {
         reads.open.lock().retain(|_, asker| !asker.reply.is_closed());
         reads.open.lock().insert(id, Asker { found: Vec::new(), reply });
         let asking = async {
-            reads.outbox.upgrade()?.send(Ok(Body::Read(Read { id, ..read }).into())).await.ok()?;
+            reads.outbox.upgrade()?.send(Box::new(Ok(Body::Read(Read { id, ..read }).into()))).await.ok()?;
             receiver.await.ok()
         };
         let answer =

@@ -13,12 +13,14 @@ use fairlead_proto::Hello;
 use fairlead_shared::{
     api::{Cluster, Connection, Listing, MESSAGE_BYTES, Report, VALUE_BYTES, status_time},
     content::Digest,
+    json,
     name::BundleName,
     text::cut,
     trust,
 };
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{Notify, SetOnce},
     time::Instant,
@@ -50,9 +52,12 @@ pub struct Session {
     key: Vec<u8>,
     /// The Cluster's status has named this stream, so any other that it names is newer.
     recorded: AtomicBool,
+    /// Since when its Cluster's counts have been left unwritten.
+    uncounted: Mutex<Option<Instant>>,
     ended: SetOnce<&'static str>,
     member: Mutex<Member>,
-    answers: Mutex<HashMap<BundleName, Arc<Answer>>>,
+    /// As JSON, which takes half the room.
+    answers: Mutex<HashMap<BundleName, Box<[u8]>>>,
     /// The Bundles whose orders may have changed, and for each whether the agent asked for all its content again.
     stale: Mutex<HashMap<BundleName, bool>>,
     woken: Notify,
@@ -69,6 +74,7 @@ pub struct Member {
     pub platform: Option<(Digest, bytes::Bytes)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Answer {
     pub ordered_at: i64,
     pub report: Report,
@@ -125,6 +131,7 @@ impl Session {
             id: hello.id.clone(),
             key,
             recorded: AtomicBool::new(false),
+            uncounted: Mutex::default(),
             ended: SetOnce::new(),
             member: Mutex::new(hello.member.clone().unwrap_or_default().into()),
             answers: Mutex::default(),
@@ -162,6 +169,11 @@ impl Session {
 
     pub fn set_recorded(&self) {
         self.recorded.store(true, Ordering::Relaxed);
+        *self.uncounted.lock() = None;
+    }
+
+    pub fn uncounted_for(&self) -> Duration {
+        self.uncounted.lock().get_or_insert_with(Instant::now).elapsed()
     }
 
     pub fn member(&self) -> Member {
@@ -172,13 +184,13 @@ impl Session {
         *self.member.lock() = member;
     }
 
-    pub fn answer(&self, bundle: &BundleName) -> Option<Arc<Answer>> {
-        self.answers.lock().get(bundle).cloned()
+    pub fn answer(&self, bundle: &BundleName) -> Option<Answer> {
+        json::parse(self.answers.lock().get(bundle)?).ok()
     }
 
     pub fn set_answer(&self, bundle: BundleName, answer: Option<Answer>) {
         match answer {
-            Some(answer) => self.answers.lock().insert(bundle, Arc::new(answer)),
+            Some(answer) => self.answers.lock().insert(bundle, json::bytes(&answer)[..].into()),
             None => self.answers.lock().remove(&bundle),
         };
     }

@@ -26,7 +26,7 @@ const GROUP_DELAY: Duration = Duration::from_secs(1);
 const REPO_DELAY: Duration = Duration::from_millis(200);
 
 /// A kind that the index holds.
-pub trait Indexed: Typed {
+pub trait Indexed: Typed + Clone {
     fn table(fleet: &mut Fleet) -> &mut Table<Self>;
     fn changed(hub: &Hub, fleet: &mut Fleet, change: Change<Self>) -> Option<()>;
 }
@@ -96,7 +96,9 @@ impl Indexed for Cluster {
 
     fn changed(hub: &Hub, fleet: &mut Fleet, change: Change<Self>) -> Option<()> {
         let (key, (before, after)): (ClusterKey, _) = (Key::of(either(&change).next()?)?, &change);
-        hub.index.cluster_queue.add(key.clone());
+        // One that has just joined is about to connect, and need not be called offline first.
+        let has_just_joined = after.as_ref().is_some_and(|it| it.status.is_none() && it.spec.public_key.is_some());
+        hub.index.cluster_queue.add_after(key.clone(), if has_just_joined { OFFLINE_DELAY } else { Duration::ZERO });
         hub.sessions.check(&key, fleet.cluster(&key).as_deref());
         if after.is_none() && hub.is_leading() && hub.shard.is_none() {
             audit!("leave", key.workspace, cluster = %key.name, "left the fleet");

@@ -37,7 +37,7 @@ impl<K> Default for Table<K> {
     }
 }
 
-impl<K: Typed> Table<K> {
+impl<K: Typed + Clone> Table<K> {
     pub fn is_synced(&self) -> bool {
         self.synced
     }
@@ -109,7 +109,8 @@ impl<K: Typed> Table<K> {
 
     fn insert(&mut self, place: Place, mut object: K) -> Change<K> {
         object.meta_mut().managed_fields = None;
-        let object = Arc::new(object);
+        // A copy has none of the spare capacity that parsing leaves.
+        let object = Arc::new(object.clone());
         (self.objects.insert(place, object.clone()), Some(object))
     }
 }

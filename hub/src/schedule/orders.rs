@@ -6,7 +6,7 @@ use fairlead_shared::{
     kube::{ApiError, labelled, place},
     schedule::{self, View},
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ObjectMeta};
 
 use crate::{
     app::Hub,
@@ -44,7 +44,12 @@ pub async fn give(hub: &Hub, bundle: &Bundle, work: Option<&Work>, spec: WorkSpe
 pub async fn store(hub: &Hub, order: &Work) -> Result<Work, ApiError> {
     let _permit = hub.orders.free.acquire().await;
     let stored = match order.metadata.resource_version {
-        Some(_) => hub.kube.replace(order).await?,
+        Some(_) => {
+            // One empty entry ends the API server's tracking of who owns which field, which is a large part of a
+            // Work's size and of each write's cost. Only the hub writes a Work.
+            let metadata = ObjectMeta { managed_fields: Some(vec![Default::default()]), ..order.metadata.clone() };
+            hub.kube.replace(&Work { metadata, spec: order.spec.clone(), status: None }).await?
+        }
         None => hub.kube.create(order).await?,
     };
     hub.learn(stored.clone());

@@ -1,16 +1,22 @@
 //! A Cluster's status, and the end of its Works once it is deleted.
 
+use std::time::Duration;
+
 use fairlead_shared::{
-    api::{Cluster, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
+    api::{Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
     content::{Blob, Digest, Platform, StoreError},
     kube::ApiError,
     lease,
 };
 use jiff::Timestamp;
 
-use crate::{app::Hub, index::ClusterKey, schedule::orphans};
+use crate::{app::Hub, gateway::Session, index::ClusterKey, schedule::orphans};
 
 const LARGEST_PLATFORM: usize = 4 << 20;
+/// While the hub is behind with Works, a change in nothing but a Cluster's counts waits. Most pass by themselves.
+const BEHIND: Duration = Duration::from_millis(100);
+const COUNT_AGAIN: Duration = Duration::from_secs(3);
+const LONGEST_UNCOUNTED: Duration = Duration::from_secs(60);
 
 pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
     let (cluster, works) = {
@@ -94,11 +100,24 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
         hub.index.cluster_queue.add_after(key.clone(), left);
     }
     (status.ready, status.bundles) = (counts.fraction(), counts);
+    let is_busy = hub.is_ordering() || hub.index.work_queue.delay() > BEHIND;
+    let may_wait = |session: &Session| session.is_recorded() && session.uncounted_for() < LONGEST_UNCOUNTED;
+    if is_busy && uncounted(&updated) == uncounted(&cluster) && session.as_deref().is_some_and(may_wait) {
+        hub.index.cluster_queue.add_after(key.clone(), COUNT_AGAIN);
+        return Ok(());
+    }
     if updated.status != cluster.status {
         hub.learn(hub.kube.replace_status(&updated).await?);
     }
     session.inspect(|session| session.set_recorded());
     Ok(())
+}
+
+/// Its status, without what follows from its Works.
+fn uncounted(cluster: &Cluster) -> Option<ClusterStatus> {
+    let mut status = ClusterStatus { ready: String::new(), bundles: Counts::default(), ..cluster.status.clone()? };
+    status.conditions.retain(|condition| condition.type_ != READY);
+    Some(status)
 }
 
 /// Asks the API server, since the index may only be behind on a Cluster that has just joined.

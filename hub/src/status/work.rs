@@ -12,7 +12,7 @@ const GIVING_WAY: std::time::Duration = std::time::Duration::from_millis(200);
 
 pub async fn reconcile(hub: &Hub, key: &WorkKey) -> Result<(), ApiError> {
     // Under load, orders go first: a cluster waits for its order, and nothing waits for this.
-    if hub.orders.free.available_permits() < hub.workers() / 2 {
+    if hub.is_ordering() {
         tokio::time::sleep(GIVING_WAY).await;
     }
     let (work, cluster) = {
@@ -40,7 +40,7 @@ pub async fn reconcile(hub: &Hub, key: &WorkKey) -> Result<(), ApiError> {
     // What a removal kept is stored before the Work goes, so that `hubctl delete` can show it.
     let is_told = answer.report.kept.is_empty() || work.answer() == Some(&answer.report);
     if !is_done || !is_told {
-        return write(hub, &work, answer.report.clone(), generation).await;
+        return write(hub, &work, answer.report, generation).await;
     }
     if hub.kube.delete_unchanged::<Work>(&work.metadata).await? {
         tracing::info!(work = %key, kept = answer.report.kept.total, "removed");

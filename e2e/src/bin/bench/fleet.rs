@@ -1,61 +1,74 @@
-//! The hub with 1,000 simulated agents, which speak the real protocol and report Ready at once.
+//! One Bundle on fleets of several sizes.
 
 use std::time::Duration;
 
-use fairlead_e2e::{Caller, Hub, Workspace};
-use fairlead_shared::{
-    api::{Report, State},
-    kube::Path,
-};
-use futures::{StreamExt, stream};
 use serde_json::json;
 
-use crate::measure::{apply, bundle, config_map, resident, row, time};
+use crate::{
+    commands,
+    crowd::{Crowd, app},
+    measure::{fact, fresh_hub, median, ours, resident, row, time},
+    plot::{self, Point},
+};
 
-const CLUSTERS: usize = 1000;
+pub async fn sizes() {
+    let points = [run(100).await, run(1000).await, run(10_000).await];
+    let file = std::env::current_exe().expect("this program").with_file_name("scale.svg");
+    std::fs::write(&file, plot::svg(&points)).expect("write the plot");
+    println!("\nThe plot is in {}.", file.display());
+}
 
-pub async fn run(hub: &Hub) {
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    assert!(limit.current > Some(2 * CLUSTERS as u64), "raise the limit on open files: ulimit -n 4096");
-    let (workspace, kube) = (Workspace::new(hub, "fleet").await, hub.plane.kube());
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
-    let spec = json!({"group": "bench.test", "scope": "Namespaced", "names": {"kind": "Floor", "plural": "floors"}, "versions": versions});
-    let crd = json!({"metadata": {"name": "floors.bench.test"}, "spec": spec});
-    hub.plane.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd).await;
+pub async fn run(size: usize) -> Point {
+    let hub = fresh_hub(&[]).await;
+    let mut crowd = Crowd::join(&[&hub], size).await;
+    let tries = if size == 1000 { 3 } else { 1 };
+    let floor = crowd.floor(tries).await;
+    row(&format!("{size} agents join, until all are online"), floor, crowd.joined, "");
+    crowd.ready(1, 1, crowd.put(vec![app("app", "1")])).await;
 
-    let token = workspace.token(&["--uses", &CLUSTERS.to_string()]).await;
-    let join = async |index| {
-        drop(tokio::spawn(Caller::join(hub, &token, &format!("edge-{index}")).await.simulate(Report::new(
-            State::Ready,
-            "Ready",
-            "20 objects in place",
-        ))))
-    };
-    stream::iter(0..CLUSTERS).for_each_concurrent(16, join).await;
+    let mut times = Vec::new();
+    for revision in 2..2 + tries {
+        crowd.settle().await;
+        let (works, update) = (ours("works"), crowd.put(vec![app("app", &revision.to_string())]));
+        let (mut stored, generation) = (Duration::ZERO, format!(r#""generation":{revision},"#));
+        // Only the inner clock's start is the write's, so the outer one is read beside it.
+        let mut began = std::time::Instant::now();
+        let act = async {
+            began = std::time::Instant::now();
+            update.await;
+        };
+        crowd.ready(1, revision, async { stored = time(&crowd.kube, &works, &generation, size, act).await }).await;
+        times.push((stored, began.elapsed()));
+    }
+    let (stored, ready) =
+        (median(tries, async |run| times[run].0).await, median(tries, async |run| times[run].1).await);
+    crowd.settle().await;
+    let bytes = crowd.workspace.work("app", "edge-0").await.expect("a Work").to_string().len();
+    let memory = resident(&hub.process);
+    row(
+        &format!("Update {size} clusters, until every Work is stored"),
+        floor,
+        stored,
+        &format!("{bytes} bytes a Work"),
+    );
+    row("The same, until the Bundle is Ready", floor, ready, &format!("hub at {memory:.0} MiB"));
 
-    let floors = Path::collection("bench.test/v1", "floors", "fleet");
-    let [bundles, works] =
-        ["bundles", "works"].map(|plural| Path::collection("fairlead.dev/v1alpha1", plural, "fleet"));
-    let floor = async |version: &str| {
-        let one = |index| json!({"apiVersion": "bench.test/v1", "kind": "Floor", "metadata": {"name": format!("f-{index}")}, "spec": {"v": version}});
-        time(&kube, &floors, version, CLUSTERS, apply(&kube, &floors, (0..CLUSTERS).map(one).collect())).await
-    };
-    let update = async |version: &str| {
-        let resources = (0..20).map(|index| config_map(&format!("map-{index}"), version, 1400)).collect();
-        apply(&kube, &bundles, vec![bundle("app", "default", resources)]).await;
-    };
-    let ready = |revision: u32| format!(r#""ready":"{CLUSTERS}/{CLUSTERS}","revision":{revision}"#);
-    let settle = async || tokio::time::sleep(Duration::from_secs(10)).await;
-    floor("first").await;
-    time(&kube, &bundles, &ready(1), 1, update("first")).await;
-    settle().await;
+    let mut staged = app("app", "staged");
+    let canary = json!({"name": "canary", "clusterSelector": {"matchLabels": {"ring": "canary"}}});
+    staged["spec"]["rollout"] = json!({"maxUnavailable": "10%", "stages": [canary, {"name": "rest"}]});
+    row("The same in two stages, 10% at a time", floor, crowd.ready(1, 2 + tries, crowd.put(vec![staged])).await, "");
+    crowd.settle().await;
+    commands::run(&crowd, "app").await;
+    let (serving, connected) = crowd.restart().await;
+    row("Restart the hub, until all are connected", floor, connected, &format!("serving after {serving:.1?}"));
 
-    let floor = floor("second").await;
-    let stored = time(&kube, &works, r#""generation":2"#, CLUSTERS, update("second")).await;
-    settle().await;
-    let size = workspace.work("app", "edge-0").await.expect("a Work").to_string().len();
-    row("Update 1,000 clusters, until every Work is stored", floor, stored, &format!("{size} bytes a Work"));
-    let ready = time(&kube, &bundles, &ready(3), 1, update("third")).await;
-    row("The same, until the Bundle is Ready", floor, ready, &format!("hub at {}", resident(&hub.process)));
+    if size == 1000 {
+        crowd.agents.shutdown().await;
+        crowd.settle().await;
+        hub.process.terminate();
+        hub.restart().await;
+        crowd.settle().await;
+        fact("With no agent connected", &format!("hub at {:.0} MiB", resident(&hub.process)));
+    }
+    Point { size, floor, stored, ready, memory }
 }

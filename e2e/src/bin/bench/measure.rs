@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fairlead_e2e::Process;
+use fairlead_e2e::{ControlPlane, Hub, Process};
 use fairlead_shared::{
     content::Digest,
     json,
@@ -16,7 +16,24 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 const AT_ONCE: usize = 16;
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(900);
+
+/// A hub whose API server and etcd serve nothing else.
+pub async fn fresh_hub(flags: &[&str]) -> Hub {
+    Hub::with(ControlPlane::apart().await.into(), flags).await
+}
+
+pub fn ours(plural: &str) -> Path {
+    Path::collection("fairlead.dev/v1alpha1", plural, "default")
+}
+
+pub fn maps(prefix: &str, count: usize, version: &str) -> Vec<Value> {
+    (0..count).map(|index| config_map(&format!("{prefix}-{index}"), version, 400)).collect()
+}
+
+pub fn documents(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("---\n{object}\n")).collect()
+}
 
 /// A ConfigMap of about `bytes` bytes that compresses no better than hexadecimal digits do.
 pub fn config_map(name: &str, version: &str, bytes: usize) -> Value {
@@ -25,8 +42,8 @@ pub fn config_map(name: &str, version: &str, bytes: usize) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"version": version, "filler": filler}})
 }
 
-pub fn bundle(name: &str, namespace: &str, resources: Vec<Value>) -> Value {
-    let spec = json!({"targets": [{"clusterSelector": {}}], "defaultNamespace": namespace, "resources": resources});
+pub fn bundle(name: &str, resources: Vec<Value>) -> Value {
+    let spec = json!({"targets": [{"clusterSelector": {}}], "resources": resources});
     json!({"apiVersion": "fairlead.dev/v1alpha1", "kind": "Bundle", "metadata": {"name": name}, "spec": spec})
 }
 
@@ -40,11 +57,21 @@ pub async fn apply(kube: &Kube, collection: &Path, objects: Vec<Value>) {
 
 /// From the start of `act` until a watch of `collection` has shown `count` changes that contain `text`.
 pub async fn time(kube: &Kube, collection: &Path, text: &str, count: usize, act: impl Future<Output = ()>) -> Duration {
+    time_until(kube, collection, |object| object.contains(text), count, act).await
+}
+
+pub async fn time_until(
+    kube: &Kube,
+    collection: &Path,
+    holds: impl Fn(&str) -> bool,
+    count: usize,
+    act: impl Future<Output = ()>,
+) -> Duration {
     let (synced, mut seen) = (Notify::new(), std::collections::HashSet::new());
     let watch = kube.follow(collection, |event| {
         match event {
             Event::Synced(_) => synced.notify_one(),
-            Event::Changed(object) if String::from_utf8_lossy(object).contains(text) => {
+            Event::Changed(object) if holds(&String::from_utf8_lossy(object)) => {
                 seen.insert(fairlead_shared::kube::watch::Head::of(object).expect("an object").name);
             }
             _ => {}
@@ -63,6 +90,12 @@ pub async fn time(kube: &Kube, collection: &Path, text: &str, count: usize, act:
     ended - began
 }
 
+pub async fn timed<T>(act: impl Future<Output = T>) -> Duration {
+    let began = Instant::now();
+    act.await;
+    began.elapsed()
+}
+
 pub async fn median(runs: usize, mut one: impl AsyncFnMut(usize) -> Duration) -> Duration {
     let mut times = Vec::new();
     for run in 0..runs {
@@ -76,9 +109,31 @@ pub fn row(work: &str, floor: Duration, ours: Duration, also: &str) {
     println!("| {work} | {floor:.1?} | {ours:.1?} | {:.1}× | {also} |", ours.div_duration_f64(floor));
 }
 
-pub fn resident(process: &Process) -> String {
+pub fn fact(work: &str, cost: &str) {
+    println!("| {work} | | | | {cost} |");
+}
+
+/// In MiB.
+pub fn resident(process: &Process) -> f64 {
+    memory(process, "VmRSS:")
+}
+
+/// With the part that is not the program's own file, which the kernel can take back.
+pub fn footprint(process: &Process) -> String {
+    format!("{:.1} MiB ({:.1} of data)", resident(process), memory(process, "RssAnon:"))
+}
+
+fn memory(process: &Process, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid())).expect("the process's status");
     let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
-    format!("{:.0} MiB", kibibytes.unwrap_or(0.0) / 1024.0)
+        status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());
+    kibibytes.expect("a size") / 1024.0
+}
+
+/// The processor time that it has used.
+pub fn busy(process: &Process) -> Duration {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.pid())).expect("the process's times");
+    let ticks: u64 =
+        stat.rsplit(')').take(1).flat_map(str::split_whitespace).skip(11).take(2).flat_map(str::parse::<u64>).sum();
+    Duration::from_millis(10 * ticks)
 }
