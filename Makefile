@@ -9,8 +9,9 @@ ARCHIVE = fairlead-$(TAG)-linux-$(shell uname -m)
 BUILDER ?= docker
 SEED ?= 1
 FAULTS ?= 500
+CASES ?= 20000
 
-.PHONY: build dist images generate tools programs test test-deploy chaos demo bench
+.PHONY: build dist images generate tools programs test test-deploy fuzz audit chaos demo bench
 
 # fairlead-hub, fairlead-agent and hubctl, in target/release.
 build:
@@ -29,7 +30,7 @@ images:
 
 # The files that are generated from the code, and that the tests compare with it.
 generate: programs
-	"$(TARGET_DIR)/debug/hubctl" crds > deploy/charts/fairlead-hub/files/crds.yaml
+	UPDATE_EXPECT=1 $(CARGO) test --workspace --locked --test e2e generated::
 
 # The pinned Kubernetes programs that the tests and the demo run, in .tools/bin.
 tools:
@@ -38,6 +39,7 @@ tools:
 # The end-to-end tests run the binaries of other crates, which `cargo test` alone does not build.
 test: tools
 	$(CARGO) fmt --all --check
+	.tools/bin/cargo-deny --locked check bans licenses sources
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	$(CARGO) build --workspace --locked
 	$(CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
@@ -50,6 +52,13 @@ programs: tools
 test-deploy: programs
 	scripts/test-deploy "$(TARGET_DIR)/debug"
 
+# Apart from the tests, since it needs the network, and its result changes with no change here.
+audit: tools
+	.tools/bin/cargo-deny --locked check advisories
+
+fuzz: programs
+	PROPTEST_CASES=$(CASES) PROPTEST_RNG_SEED=$(SEED) $(CARGO) test --workspace --locked --test e2e fuzz::
+
 chaos: programs
 	"$(TARGET_DIR)/debug/chaos" $(SEED) $(FAULTS)
 
@@ -57,5 +66,5 @@ demo: programs
 	"$(TARGET_DIR)/debug/demo"
 
 bench: tools
-	$(CARGO) build --release --workspace --locked
+	$(CARGO) build --release --locked --bin fairlead-hub --bin fairlead-agent --bin hubctl --bin bench
 	"$(TARGET_DIR)/release/bench" $(PARTS)

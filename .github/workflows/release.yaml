@@ -14,7 +14,7 @@ jobs:
       - name: Check that the tag is the version
         run: grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: make tools dist
+      - run: make audit dist
       - name: Push the images and the charts
         env:
           TOKEN: ${{ github.token }}

@@ -22,7 +22,7 @@ mod servers;
 
 pub use clock::Clock;
 pub use control_plane::{ControlPlane, Request, shared_member};
-pub use fleet::{Agent, Caller, HUB_USER, Hub, Workspace, shared_hub};
+pub use fleet::{Agent, Caller, HUB_USER, Hub, Workspace, install_crds, shared_hub};
 pub use node::{NODE_NAME, RELEASE_ANNOTATION};
 pub use poll::{Observation, consistently, eventually, eventually_within};
 pub use port::Port;

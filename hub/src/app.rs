@@ -33,8 +33,10 @@ use crate::{
     index::Index,
     metrics::{Census, Metrics},
     replicas::Replicas,
-    revision::{Pool, Slots},
-    schedule, status,
+    revision::Pool,
+    schedule,
+    slots::Slots,
+    status,
     store::{self, Contents},
 };
 

@@ -13,14 +13,18 @@ mod git;
 mod imagescan;
 mod index;
 mod metrics;
+mod polling;
 mod queue;
 mod replicas;
 mod revision;
 mod rollout;
 mod schedule;
+mod slots;
 mod status;
 mod store;
 mod versions;
 
 pub use app::{Options, run};
+pub use imagescan::{Image, rewrite};
 pub use store::{Collector, Roots};
+pub use versions::Range;

@@ -83,7 +83,8 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
         return output::say("Approved");
     }
     // A Bundle's removal may be waiting as part of its GitRepo's commit.
-    let repo_name = bundle.as_ref().and_then(Bundle::git_repo).unwrap_or(name);
+    let repo_name = bundle.as_ref().map_or(Some(name), Bundle::git_repo);
+    let repo_name = repo_name.with_context(|| format!("{name} waits for no such approval"))?;
     let repo: Option<GitRepo> = hub.kube.get(&hub.workspace, repo_name).await?;
     ensure!(bundle.is_some() || repo.is_some(), "there is no Bundle or GitRepo {name} in namespace {}", hub.workspace);
     let awaiting =
@@ -108,7 +109,10 @@ async fn on_works(options: &Options, hub: &Hub, name: &BundleName) -> anyhow::Re
     let describe = |work: &&Work| {
         let (cluster, report) = (&work.spec.cluster, work.answer());
         let pruning = report.map(|report| report.pruning.clone()).unwrap_or_default();
-        let objects = pruning.first.iter().map(|leaving| format!("\n    {}: {}", leaving.id, leaving.message));
+        let objects = pruning
+            .first
+            .iter()
+            .map(|leaving| format!("\n    {}", output::one_line(&format!("{}: {}", leaving.id, leaving.message))));
         let objects: String = objects.chain(pruning.rest().map(|rest| format!("\n    and {rest} more"))).collect();
         let held = report.and_then(|report| report.revision).unwrap_or_default();
         match work.spec.removal {

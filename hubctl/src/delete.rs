@@ -148,7 +148,7 @@ async fn follow(
 fn tell_removed(work: &Work, place: &str) {
     let kept = work.answer().map(|report| report.kept.clone()).unwrap_or_default();
     let mut lines = vec![format!("{place}: removed")];
-    lines.extend(kept.first.iter().map(|kept| format!("  kept {}: {}", kept.id, kept.message)));
+    lines.extend(kept.first.iter().map(|kept| output::one_line(&format!("  kept {}: {}", kept.id, kept.message))));
     lines.extend(kept.rest().map(|rest| format!("  kept {rest} more")));
     output::tell(&lines.join("\n"));
 }

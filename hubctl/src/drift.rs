@@ -30,7 +30,7 @@ pub struct Options {
     /// Show every difference and name every cluster
     #[arg(short, long)]
     all: bool,
-    /// End with 3 if anything differs now
+    /// End with 3 if anything differs now, or has not been compared
     #[arg(long)]
     exit_code: bool,
     /// Another form than words
@@ -50,7 +50,9 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
 }
 
 fn differs(found: &Findings) -> bool {
-    found.unlisted > 0 || found.findings.iter().any(|finding| finding.course != Course::Repaired)
+    found.unlisted > 0
+        || !found.unknown.is_empty()
+        || found.findings.iter().any(|finding| finding.course != Course::Repaired)
 }
 
 fn page(found: &Findings, shows_all: bool) -> Page {
@@ -78,6 +80,10 @@ fn page(found: &Findings, shows_all: bool) -> Page {
             0,
             &format!("{} more fields or objects differ than the agents list.", found.unlisted),
         );
+    }
+    if !found.unknown.is_empty() {
+        let (number, names) = (count(found.unknown.len(), "cluster"), output::some(&found.unknown));
+        page.gap().line(Tone::Doubtful, 0, &format!("Not known for {number} with no current report: {names}"));
     }
     page
 }

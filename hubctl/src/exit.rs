@@ -1,6 +1,6 @@
 //! How a command ends. Scripts rely on these codes.
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use crate::output;
 
@@ -9,7 +9,7 @@ pub const CODES: &str = "Exit codes:
   1  An error: bad input, no such object, or no access
   2  The command line is not understood
   3  Something was found: by doctor, or by plan or drift with --exit-code
-  4  What was waited for has failed, or needs a person
+  4  What was waited for has failed, or has been halted or braked
   5  It has not happened within --timeout";
 
 /// An outcome that is no error of hubctl's own.
@@ -30,10 +30,6 @@ pub fn found_if(holds: bool) -> anyhow::Result<()> {
 pub fn code(result: anyhow::Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     let code = match error.downcast_ref() {
-        // Whoever reads our output has had enough, as `head` does.
-        _ if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
-            return ExitCode::SUCCESS;
-        }
         Some(Ending::Found) => return 3.into(),
         Some(Ending::Failed(_)) => 4,
         Some(Ending::TimedOut(_)) => 5,

@@ -3,6 +3,7 @@
 //! It only prints. A setting that has no equal here is named above its object, and none is dropped in silence.
 
 use anyhow::{Context, ensure};
+use fairlead_render::FLEET_ACCOUNTS;
 use fairlead_shared::{
     api::{Cluster, ClusterGroup, GitRepo},
     json::{self, items, text},
@@ -13,18 +14,16 @@ use serde_json::{Value, json};
 use crate::{connect, output};
 
 const FLEET: &str = "fleet.cattle.io/v1alpha1";
-/// Where Fleet's agent looks for the account that a GitRepo names.
-const ACCOUNTS: &str = "cattle-fleet-system";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print the Clusters, ClusterGroups and GitRepos of a Rancher Fleet workspace as Fairlead's, in DryRun
-    #[command(after_help = "Example:\n  hubctl import fleet -n fleet-default > fairlead.yaml")]
+    #[command(after_help = "Example:\n  hubctl import fleet -n fleet-default > imported.yaml")]
     Fleet,
 }
 
 pub async fn run(Command::Fleet: Command, connect: &connect::Options) -> anyhow::Result<()> {
-    let (hub, mut documents) = (connect.open().await?, Vec::new());
+    let (hub, mut documents, mut is_whole) = (connect.open().await?, Vec::new(), true);
     let kinds = [("clusters", cluster as fn(&Value) -> Import), ("clustergroups", group), ("gitrepos", git_repo)];
     for (plural, translate) in kinds {
         let listed = hub.kube.list(&Path::collection(FLEET, plural, &hub.workspace)).await;
@@ -37,11 +36,14 @@ pub async fn run(Command::Fleet: Command, connect: &connect::Options) -> anyhow:
             let name = format!("{} {}", text(&theirs["kind"]), text(&theirs["metadata"]["name"]));
             notes.extend(object.as_ref().err().map(|error| format!("it is left out: {error}")));
             notes.iter().for_each(|note| output::tell(&format!("{name}: {note}")));
+            is_whole &= object.is_ok();
             documents.extend(object.map(|object| ((!notes.is_empty()).then(|| notes.join("; ")), object)));
         }
     }
     ensure!(!documents.is_empty(), "Fleet has nothing in namespace {}: name its workspace with -n", hub.workspace);
-    output::documents(documents.into_iter())
+    output::documents(documents.into_iter())?;
+    ensure!(is_whole, "not every object could be imported");
+    Ok(())
 }
 
 struct Import {
@@ -117,14 +119,25 @@ fn git_repo(theirs: &Value) -> Import {
         json::map_at(&mut policy, &[]).extend(is_on.then(|| (key.into(), value)));
     }
     let author = ["authorName", "authorEmail"].map(|key| Some(&commit[key]).filter(|it| is_set(it)));
-    let interval = take("pollingInterval");
+    let mut interval = take("pollingInterval");
+    if is_set(&take("disablePolling")) {
+        notes.push("polling cannot be turned off, so it is once a day: `paused` stops it".into());
+        interval = json!("24h");
+    }
+    let mut repo = text(&take("repo")).to_owned();
+    if let Some((scheme, rest)) = repo.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))
+        && let Some(at) = rest.split('/').next().and_then(|authority| authority.rfind('@'))
+    {
+        notes.push("the login in its URL is not carried over: put it into the GitRepo's Secret".into());
+        repo = format!("{scheme}://{}", &rest[at + 1..]);
+    }
     let spec = json!({
-        "repo": take("repo"),
+        "repo": repo,
         "ref": reference,
         "paths": take("paths"),
-        "interval": if is_set(&take("disablePolling")) { json!("24h") } else { interval },
+        "interval": interval,
         "secretRef": take("clientSecretName").as_str().map(|name| json!({"name": name})),
-        "serviceAccount": take("serviceAccount").as_str().map(|name| json!({"namespace": ACCOUNTS, "name": name})),
+        "serviceAccount": take("serviceAccount").as_str().map(|name| json!({"namespace": FLEET_ACCOUNTS, "name": name})),
         "paused": take("paused"),
         "targets": targets,
         "policy": policy,
@@ -171,5 +184,12 @@ mod tests {
         assert_eq!(notes, ["future is not carried over"]);
         assert_eq!(imported(group, json!({"selector": {}})).0["selector"], json!({}));
         assert!(imported(group, json!({})).0["selector"]["matchExpressions"].is_array());
+    }
+
+    #[test]
+    fn a_login_in_a_url_is_not_printed_and_polling_does_not_start_unannounced() {
+        let (spec, notes) =
+            imported(git_repo, json!({"repo": "https://me:t0ken@git.test/a@b", "disablePolling": true}));
+        assert_eq!((&spec["repo"], notes.len()), (&json!("https://git.test/a@b"), 2));
     }
 }

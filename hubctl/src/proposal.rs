@@ -9,7 +9,7 @@ use fairlead_render::{
     repository::{Pattern, Repository},
 };
 use fairlead_shared::{
-    api::{Bundle, BundleSpec, PATH_ANNOTATION, Reach, Selector, Target},
+    api::{Bundle, BundleSpec, GitRepo, PATH_ANNOTATION, Reach, Selector, Target},
     name::{BundleName, ClusterName},
     schedule::View,
 };
@@ -71,11 +71,18 @@ impl Proposal {
             it.annotations().get(PATH_ANNOTATION).is_some_and(|path| *path == folder)
                 && self.name.as_ref().is_none_or(|name| **name == it.name_any())
         };
-        let found: Vec<_> = fleet
+        let mut found: Vec<_> = fleet
             .bundles()
             .filter(is_meant)
             .filter_map(|it| Some((it.name_any(), fleet.git_repo(it.git_repo()?)?)))
             .collect();
+        let remotes = std::process::Command::new("git").arg("-C").arg(root).args(["remote", "-v"]).output();
+        let remotes = String::from_utf8_lossy(&remotes.map(|it| it.stdout).unwrap_or_default()).to_lowercase();
+        // By the last part of its URL, which a fork has too.
+        let is_its_clone = |repo: &GitRepo| {
+            remotes.split_whitespace().any(|url| last_part(url) == last_part(&repo.spec.repo.to_lowercase()))
+        };
+        found.retain(|(_, repo)| self.name.is_some() || is_its_clone(repo));
         let [(name, repo), others @ ..] = &found[..] else { return Ok(None) };
         ensure!(
             others.is_empty(),
@@ -93,4 +100,8 @@ impl Proposal {
         let spec = draft(repo, &directory).map_err(anyhow::Error::msg)?.spec;
         Ok(Some((name.parse()?, Directory { spec, ..directory })))
     }
+}
+
+fn last_part(url: &str) -> &str {
+    url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next().unwrap_or(url)
 }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::{Context, ensure};
 use fairlead_shared::{
-    api::{Ask, Bundle, Cluster, GitRepo, PAUSED_IN_FILES, Period, Request, Work},
+    api::{Ask, Bundle, Cluster, GitRepo, PAUSED_IN_FILES, Period, REQUEST_ANNOTATION, Request, Work},
     kube::Typed,
     name::{BundleName, ClusterName},
 };
@@ -67,6 +67,7 @@ async fn set_paused<K: Typed>(hub: &Hub, name: &str, paused: bool) -> anyhow::Re
         json!({"metadata": {"annotations": {PAUSED_IN_FILES: null}}, "spec": {"paused": paused.then_some(true)}});
     if !paused && K::kind(&()) == "Cluster" {
         patch["spec"]["purge"] = json!(null);
+        patch["metadata"]["annotations"][REQUEST_ANNOTATION] = json!(null);
     }
     hub.kube.merge::<K>(&hub.workspace, name, &patch).await?;
     output::say(&format!("{} {name} {}", K::kind(&()), if paused { "paused" } else { "resumed" }))

@@ -80,8 +80,10 @@ fn judge(
         standing.count(counts, message);
         ControlFlow::Continue(())
     } else {
-        let approve =
-            status.awaiting.as_ref().map(|it| format!("\nRun `hubctl approve removal gitrepo {name} --id {}`.", it.id));
+        let approve = status
+            .awaiting
+            .as_ref()
+            .map(|it| format!("\nRun `{}`.", crate::fleet::summary::approval(&format!("gitrepo {name}"), it)));
         ControlFlow::Break(Err(Ending::Failed(format!("{message}{}", approve.unwrap_or_default())).into()))
     }
 }

@@ -8,7 +8,7 @@ use fairlead_shared::{
 
 use crate::{
     connect::Hub,
-    fleet::{Mirror, Scope, Why},
+    fleet::{Mirror, Scope, Why, summary::verdict},
     output::{self, Data, Page, Tone},
 };
 
@@ -28,20 +28,25 @@ pub async fn run(Options { bundle: name, cluster, output: format }: Options, hub
     let cluster = match cluster {
         Some(cluster) => cluster,
         None => {
-            let worst = hub.fetch::<Bundle>(&name).await?.status.and_then(|it| it.not_ready.first.into_iter().next());
-            worst
-                .with_context(|| {
-                    format!("no cluster that has Bundle {name} is behind. Name the one you mean with --cluster")
-                })?
-                .cluster
+            let bundle: Bundle = hub.fetch(&name).await?;
+            let status = bundle.status.unwrap_or_default();
+            let Some(worst) = status.not_ready.first.into_iter().next() else {
+                let (reason, message) = verdict(&status.conditions, bundle.metadata.generation);
+                return explain(format, &name, &Why { state: None, reason, message, next: None });
+            };
+            worst.cluster
         }
     };
     let fleet = Mirror::load(hub, &Scope::Cluster(cluster.clone())).await?;
     let member = fleet.member(&cluster).with_context(|| hub.missing::<Cluster>(&cluster))?;
     let why = fleet.why(&fleet.subject(&name), &member).with_context(|| hub.missing::<Bundle>(&name))?;
-    output::print(&output::present(format, &why, |why| {
+    explain(format, &format!("{name} on {cluster}"), &why)
+}
+
+fn explain(format: Option<Data>, place: &str, why: &Why) -> anyhow::Result<()> {
+    output::print(&output::present(format, why, |why| {
         let mut page = Page::default();
-        write(&mut page, &format!("{name} on {cluster}"), why);
+        write(&mut page, place, why);
         page
     })?)
 }

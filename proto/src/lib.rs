@@ -9,9 +9,6 @@ tonic::include_proto!("fairlead.link.v1");
 
 pub const PROTOCOL: u32 = 1;
 
-/// Well under gRPC's usual 4 MiB limit, and small enough that keepalives pass between chunks on a slow link.
-pub const CHUNK_BYTES: usize = 256 * 1024;
-
 /// Of what an agent sends. It is read before the hub knows who sent it.
 pub const LARGEST_AGENT_MESSAGE: usize = 1 << 20;
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use fairlead_shared::{
     api::{ComponentSpec, Period},
     content::{Component, Manifest, Origin, Platform, Rendered},
-    limits,
+    json, limits,
     object::ObjectId,
     template,
 };
@@ -32,11 +32,19 @@ pub fn render(
 ) -> Result<Rendered, Error> {
     let mut session = Session::new(inputs, recipe, platform, member, Deadline::start());
     let mut faults = Vec::new();
-    let documents: Vec<_> =
-        recipe.components.iter().map(|(field, component)| read(field, component, &mut session, &mut faults)).collect();
-    let count = documents.iter().map(Vec::len).sum::<usize>();
-    if count > limits::BUNDLE_OBJECTS {
-        return Err(Fault::at("spec", format!("{count} objects; the limit is {}", limits::BUNDLE_OBJECTS)).into());
+    let (mut documents, mut count, mut bytes) = (Vec::new(), 0, 0);
+    for (field, component) in &recipe.components {
+        let objects = read(field, component, &mut session, &mut faults);
+        count += objects.len();
+        if count > limits::BUNDLE_OBJECTS {
+            return Err(Fault::at("spec", format!("{count} objects; the limit is {}", limits::BUNDLE_OBJECTS)).into());
+        }
+        // The whole is measured below. This keeps many components from filling the memory first.
+        if documents.len() + 1 < recipe.components.len() {
+            bytes += objects.iter().map(|document| json::bytes(&document.object).len()).sum::<usize>();
+            error::too_large(Origin::at("spec"), "the rendered objects", bytes)?;
+        }
+        documents.push(objects);
     }
 
     let scopes = Scopes::of(documents.iter().flatten().map(|document| &document.object), platform);
@@ -99,14 +107,21 @@ fn produce(
     }));
     if component.template {
         let cluster = json!(session.recipe.facts);
+        let mut bytes = 0;
+        let mut spend = |more| {
+            bytes += more;
+            error::excess("what its templates give", bytes).map_or_else(|| deadline.check(), Err)
+        };
         for Document { origin, object } in &mut documents {
-            faults.extend(template::expand(object, &cluster).err().map(|cause| Fault::new(origin.clone(), cause)));
+            let expanded = template::expand_with(object, &cluster, &mut spend);
+            spend(0).map_err(|cause| Fault::new(origin.clone(), cause))?;
+            faults.extend(expanded.err().map(|cause| Fault::new(origin.clone(), cause)));
         }
     }
     let mut objects = manifest::objects(documents, faults);
     if let Some(helm) = &component.helm {
         let mut documents = session.template(&format!("{field}.helm"), component, helm, &source)?;
-        documents.retain(|document| !helm::never_runs(&document.object));
+        helm::sift(&mut documents);
         let released = manifest::objects(documents, faults);
         require(".helm", &released, faults)?;
         objects.extend(released);

@@ -2,7 +2,7 @@
 //! components in it, the files say what they are: a chart, a kustomization, both, or plain manifests.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -16,6 +16,8 @@ use walkdir::WalkDir;
 use crate::{Fault, error::too_large, fleet, kustomize, plain, recipe::ONLY_COMPONENT, tree, yaml};
 
 pub(crate) const CONFIGS: [&str; 4] = ["fairlead.yaml", "fairlead.yml", fleet::CONFIGS[0], fleet::CONFIGS[1]];
+
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
 #[derive(Debug, Default)]
 pub struct Directory {
@@ -87,8 +89,10 @@ pub(crate) fn read_tree(
     if spec.contains("\"helm\":") || spec.contains("\"kustomize\":") {
         let kustomizations =
             directory.source.files.iter().filter(|(file, _)| kustomize::FILES.contains(&tree::name(file)));
-        let named: String =
-            kustomizations.map(|(_, bytes)| String::from_utf8_lossy(bytes)).chain([".helmignore".into()]).collect();
+        let texts: Vec<_> = kustomizations.map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect();
+        let words =
+            texts.iter().flat_map(|text| text.split(|it: char| it.is_whitespace() || "/=,[]{}\"'".contains(it)));
+        let named: BTreeSet<_> = words.chain([".helmignore"]).collect();
         let charts: Vec<_> =
             files.keys().filter(|file| tree::name(file) == "Chart.yaml").map(|file| tree::folder(file)).collect();
         let is_in_a_chart = |file: &str| {
@@ -106,6 +110,9 @@ pub(crate) fn read_tree(
     }
     fleet::ignore::apply(&mut directory.source)?;
     drop_nested(&mut directory.source, is_fleet)?;
+    if let Some((file, _)) = directory.source.files.iter().find(|(_, bytes)| bytes.starts_with(LFS_POINTER)) {
+        return Err(Fault::at(file, "this is a Git LFS pointer, and not the file: store it in git itself"));
+    }
     Ok(directory)
 }
 

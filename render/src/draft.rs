@@ -3,11 +3,12 @@
 use fairlead_shared::{
     api::{BundleSpec, GIT_REPO_LABEL, GitRepo, Labels, Policy, SHARD_LABEL},
     json,
+    object::SECRET,
 };
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Wants, directory::Directory};
+use crate::{ValuesRef, Wants, directory::Directory};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draft {
@@ -23,7 +24,14 @@ pub fn own_labels(repo: &GitRepo) -> Labels {
 
 pub fn draft(repo: &GitRepo, directory: &Directory) -> Result<Draft, String> {
     let (ours, mut spec) = (&repo.spec, directory.spec.clone());
-    let charts = Wants::of(&spec).charts;
+    let Wants { charts, values } = Wants::of(&spec);
+    let is_credential =
+        |it: &&ValuesRef| it.object.is(SECRET) && ![".yaml", ".yml"].iter().any(|end| it.key.ends_with(end));
+    if let Some(reference) = values.iter().find(is_credential) {
+        return Err(format!(
+            "{reference}: a file can read only those keys of the hub's Secrets that end in .yaml or .yml"
+        ));
+    }
     // Or a commit could have any Secret of the workspace sent to a URL of its choice.
     if !spec.helm_credentials.is_empty()
         || json!([spec.components, spec.overrides]).as_array().is_some_and(|it| names_secret(it))
@@ -109,5 +117,14 @@ mod tests {
         let helm = json!({"helm": {"secretRef": {"name": "git"}}});
         assert!(drafted(json!({}), json!({"components": [{"name": "a", "helm": helm["helm"]}]})).is_err());
         assert!(drafted(json!({}), json!({"overrides": [{"set": helm}]})).is_err());
+    }
+
+    #[test]
+    fn a_file_can_read_values_from_the_hubs_secrets_and_no_credentials() {
+        let reading = |key: &str| {
+            let helm = json!({"valuesFrom": [{"secretKeyRef": {"name": "a", "key": key}}]});
+            drafted(json!({}), json!({"components": [{"name": "a", "helm": helm}]})).is_ok()
+        };
+        assert_eq!(["values.yaml", ".dockerconfigjson", "grant.json"].map(reading), [true, false, false]);
     }
 }

@@ -146,4 +146,14 @@ mod tests {
             [[false, true], [true, true], [false, false]]
         );
     }
+
+    #[test]
+    fn templates_cannot_fill_the_memory() {
+        let object = json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}, "a": "${{ cluster.name }}".repeat(10_000)});
+        let spec =
+            serde_json::from_value(json!({"components": [{"name": "a", "template": true, "resources": [object]}]}));
+        let recipe = Recipe::new(&spec.unwrap(), &Facts { name: "a".repeat(1 << 20), ..Facts::default() }).unwrap();
+        let error = crate::render(&Inputs::default(), &recipe, None, None).unwrap_err().to_string();
+        assert!(error.ends_with("the limit is 64 MiB"), "{error}");
+    }
 }

@@ -32,7 +32,8 @@ pub use self::{
     assemble::render,
     check::check,
     error::{Error, Fault},
+    fleet::ACCOUNTS as FLEET_ACCOUNTS,
     helm::{Chart, Keyring, Member, Supplied, ValuesRef, fetch},
     inputs::{Inputs, Needs, Wants},
-    recipe::{Recipe, is_skipped, varies},
+    recipe::{Recipe, is_skipped, is_target, varies},
 };

@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use fairlead_shared::{
     content::Origin,
     json::text,
+    limits,
     object::{ObjectId, SECRET},
 };
 use serde_json::Value;
@@ -82,6 +83,10 @@ fn check(object: &mut Value) -> Result<(), String> {
     if !object.is_object() {
         return Err("this is not a Kubernetes object: it should be a map with apiVersion, kind and metadata".into());
     }
+    let depth = height(object);
+    if depth > limits::NESTING {
+        return Err(format!("this is nested at least {depth} deep; the limit is {}", limits::NESTING));
+    }
     let string = |field: &str| match object.pointer(&format!("/{}", field.replace('.', "/"))) {
         None | Some(Value::Null) => Ok(""),
         Some(Value::String(text)) => Ok(text.as_str()),
@@ -106,6 +111,14 @@ fn check(object: &mut Value) -> Result<(), String> {
         check_strings(object, field).map_err(|cause| format!("{id}: {cause}"))?;
     }
     Ok(())
+}
+
+fn height(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(height).max().unwrap_or_default(),
+        Value::Object(map) => 1 + map.values().map(height).max().unwrap_or_default(),
+        _ => 0,
+    }
 }
 
 pub fn check_identity(api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<(), String> {

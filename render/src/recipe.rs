@@ -1,7 +1,7 @@
 //! A Bundle's spec as it applies to one cluster: a pure function of the two.
 
 use fairlead_shared::{
-    api::{BundleSpec, ComponentSpec, Override},
+    api::{BundleSpec, ComponentSpec, Override, Reach},
     content::Origin,
     facts::Facts,
     json, template,
@@ -23,6 +23,11 @@ pub struct Recipe {
     /// For the templates that are left. Only those that they mention count in a key.
     #[serde(skip)]
     pub(crate) facts: Facts,
+}
+
+/// `spec` is the one whose overrides count, if it may have any.
+pub fn is_target(reach: &Reach, spec: Option<&BundleSpec>, facts: &Facts) -> bool {
+    reach.includes(facts) && !spec.is_some_and(|spec| is_skipped(spec, facts))
 }
 
 /// Whether what a Bundle gives can depend on the cluster, or on a program other than this.

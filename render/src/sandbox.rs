@@ -40,6 +40,10 @@ impl Deadline {
     pub fn after(limit: Duration) -> Self {
         Self(Instant::now() + limit, limit)
     }
+
+    pub fn check(self) -> Result<(), String> {
+        if Instant::now() < self.0 { Ok(()) } else { Err(format!("it has run for the limit of {:?}", self.1)) }
+    }
 }
 
 pub struct Sandbox {
@@ -112,9 +116,7 @@ impl Sandbox {
         let status = loop {
             let excess = match child.try_wait().map_err(failed)? {
                 Some(status) => break status,
-                None if Instant::now() > self.deadline.0 => {
-                    format!("it has run for the limit of {:?}", self.deadline.1)
-                }
+                None if let Err(late) = self.deadline.check() => late,
                 None if resident(child.id()) > LARGEST_RESIDENT => "it has used the limit of 1 GiB of memory".into(),
                 None => crate::error::excess("its output", size()).unwrap_or_default(),
             };

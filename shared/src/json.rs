@@ -1,6 +1,9 @@
 //! Reading and writing JSON that may nest as deeply as [`limits::NESTING`] allows.
 
-use serde::{Deserialize, Serialize, de::Error as _};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, Error as _},
+};
 use serde_json::{Map, Value};
 
 use crate::limits;
@@ -26,24 +29,56 @@ pub fn bytes(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("our types have string keys and infallible serializers")
 }
 
+/// JSON that reads the same as YAML, which forbids some characters that JSON need not escape, and breaks lines at others.
+pub fn as_yaml(value: &impl Serialize) -> Vec<u8> {
+    let is_unsafe =
+        |it: char| matches!(it, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let mut text = String::from_utf8(bytes(value)).expect("JSON is text");
+    while let Some(found) = text.chars().find(|it| is_unsafe(*it)) {
+        text = text.replace(found, &format!("\\u{:04x}", u32::from(found)));
+    }
+    text.into_bytes()
+}
+
+/// As [`parse`], with `null` for whatever nests too deeply. What is left is past the limit too, and so is refused when
+/// it is used, but the object around it can still be told so, and be deleted.
+pub fn parse_clipped<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    parse(bytes).or_else(|_| {
+        let mut clipped = Vec::new();
+        let mut was_within = true;
+        for (byte, depth) in bytes.iter().zip(depths(bytes)) {
+            match (depth <= DEEPEST, was_within) {
+                (true, _) => clipped.push(*byte),
+                (false, true) => clipped.extend(b"null"),
+                (false, false) => {}
+            }
+            was_within = depth <= DEEPEST;
+        }
+        parse(&clipped)
+    })
+}
+
 /// How deeply the brackets of a JSON text nest.
 pub fn depth(bytes: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut quoted, mut escaped) = (0usize, 0, false, false);
-    for &byte in bytes {
+    depths(bytes).max().unwrap_or_default()
+}
+
+/// At each byte. A bracket counts as inside itself.
+fn depths(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    bytes.iter().map(move |byte| {
+        let before = depth;
         match byte {
             _ if escaped => escaped = false,
             b'\\' => escaped = true,
             b'"' => quoted = !quoted,
             _ if quoted => {}
-            b'{' | b'[' => {
-                depth += 1;
-                deepest = deepest.max(depth);
-            }
+            b'{' | b'[' => depth += 1,
             b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
-    }
-    deepest
+        depth.max(before)
+    })
 }
 
 /// The items of a list. Anything else has none.

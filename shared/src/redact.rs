@@ -44,6 +44,11 @@ impl Redactor {
         }
     }
 
+    /// The values that only this one hides.
+    pub fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        self.0.difference(&other.0).map(|(_, value)| value.as_str())
+    }
+
     pub fn finds(&self, text: &str) -> bool {
         self.0.iter().any(|(_, value)| text.contains(value))
     }

@@ -2,27 +2,26 @@
 
 use std::time::Duration;
 
-use backoff::{ExponentialBackoff, ExponentialBackoffBuilder, backoff::Backoff};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-#[derive(Clone, Debug)]
-pub struct Retry(ExponentialBackoff);
+#[derive(Debug)]
+pub struct Retry {
+    policy: ExponentialBuilder,
+    waits: ExponentialBackoff,
+}
 
 impl Retry {
-    /// Waits that double from `first` up to `longest`, each moved by up to half, so that a fleet does not retry in
+    /// Waits that double from `first` up to `longest`, each moved by up to a third, so that a fleet does not retry in
     /// step.
     pub fn between(first: Duration, longest: Duration) -> Self {
-        Self(
-            ExponentialBackoffBuilder::new()
-                .with_initial_interval(first)
-                .with_multiplier(2.0)
-                .with_max_interval(longest)
-                .with_max_elapsed_time(None)
-                .build(),
-        )
+        // The library's jitter adds up to as much again.
+        let policy = ExponentialBuilder::new().with_min_delay(first * 2 / 3).with_max_delay(longest * 2 / 3);
+        let policy = policy.with_jitter().without_max_times();
+        Self { waits: policy.build(), policy }
     }
 
     pub fn next_wait(&mut self) -> Duration {
-        self.0.next_backoff().unwrap_or(self.0.max_interval)
+        self.waits.next().expect("the policy has no limit on tries")
     }
 
     pub async fn wait(&mut self) {
@@ -30,7 +29,7 @@ impl Retry {
     }
 
     pub fn reset(&mut self) {
-        self.0.reset();
+        self.waits = self.policy.build();
     }
 }
 
@@ -62,7 +61,8 @@ mod tests {
         let mut retry = Retry::between(Duration::from_secs(1), Duration::from_secs(8));
         let waits: Vec<_> = (0..100).map(|_| retry.next_wait().as_secs_f64()).collect();
         assert!(waits[0] < 1.6);
-        assert!(waits[3..].iter().all(|wait| (3.9..12.1).contains(wait)));
+        assert!(waits[3..].iter().all(|wait| (5.3..10.7).contains(wait)));
+        assert_ne!(waits[50], waits[51]);
         retry.reset();
         assert!(retry.next_wait().as_secs_f64() < 1.6);
     }

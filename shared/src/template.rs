@@ -24,12 +24,22 @@ pub fn may_read(text: &str, fact: &str) -> bool {
 
 /// A string that is one template becomes its value, of whatever type. In any other, each template becomes text.
 pub fn expand(value: &mut Value, cluster: &Value) -> Result<(), String> {
+    expand_with(value, cluster, &mut |_| Ok(()))
+}
+
+/// As [`expand`]. `spend` is told the size of each template's value, and may refuse to go on.
+pub fn expand_with(
+    value: &mut Value,
+    cluster: &Value,
+    spend: &mut impl FnMut(usize) -> Result<(), String>,
+) -> Result<(), String> {
     json::each_string(value, &mut |string| {
         let (mut rest, mut text) = (json::text(string), String::new());
         let is_whole = rest.starts_with(OPEN);
         let mut is_first = true;
         while let Some((before, inside)) = rest.split_once(OPEN) {
             let (value, after) = evaluate(inside, cluster)?;
+            spend(json::bytes(&value).len())?;
             if is_whole && is_first && after.is_empty() {
                 *string = value;
                 return Ok(());

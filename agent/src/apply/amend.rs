@@ -187,7 +187,7 @@ impl Amending {
         let stored = if !is_applied {
             remember(&mut amended.earlier, ours, &current.object, &manager);
             ledger.edit().amended.insert(id.clone(), amended.clone());
-            ledger.save().await.map_err(|error| Failure::passing(format!("cannot save the record: {error}")))?;
+            pass.save(ledger).await?;
             let dropped: Vec<_> = amended.earlier.extract_if(.., |(path, _)| !fields::contains(ours, path)).collect();
             let stored = writer.apply(wanted, Some(&put_back(writer, &dropped, &current).await?), Effect::Real).await?;
             pass.note(Deed::Updated, id, &standing.api_version, Some(stored.uid()), "amended");

@@ -295,7 +295,7 @@ impl Item {
             (Some(current), _) => pass.rules.assess(&self.id, &current.object),
             (None, Some(Finish::Succeeded)) => Health::Available,
             (None, Some(Finish::Failed(why))) => Health::Failed(why.clone()),
-            (None, Some(Finish::Unseen)) => Health::NotTrackable,
+            (None, Some(Finish::Unseen)) => Health::Failed(health::UNSEEN.into()),
             (None, None) => Health::Skipped,
         };
         match &mut health {

@@ -33,6 +33,7 @@ pub use self::{
 use crate::{
     health::Rules,
     member::{Actor, Deed, Member, Note, Resource},
+    record::Ledger,
 };
 
 /// The field manager of everything that we apply.
@@ -73,6 +74,12 @@ impl Pass<'_> {
         let fields: Vec<_> = drift.iter().map(Drift::to_string).collect();
         self.note(Deed::Repaired, id, api_version, uid, &format!("repaired drift: {}", fields.join("; ")));
         self.diary.lock().repairs.extend(drift.first().map(|drift| Repair { id: id.clone(), drift: drift.clone() }));
+    }
+
+    /// Saves the record in the middle of a pass, unless another agent may be acting.
+    pub async fn save(&self, ledger: &mut Ledger) -> Result<(), Failure> {
+        self.member.check_lease().map_err(Failure::passing)?;
+        ledger.save().await.map_err(|error| Failure::passing(format!("cannot save the record: {error}")))
     }
 
     /// Finds where a kind is served, settles `id`'s namespace by that, and checks that a Work may use the object.

@@ -133,7 +133,7 @@ impl Visit<'_> {
             let created = self.writer.create(&wanted, self.makeable()).await?;
             return Ok(self.stored(created, Some(Deed::Created)));
         }
-        // To run a Job twice is worse than not to know how it ended.
+        // Only a person can say whether it may run twice.
         if self.writer.id.is(JOB) && !self.memory.is_cut_short && !wanted["spec"]["ttlSecondsAfterFinished"].is_null() {
             self.entry.finished.get_or_insert(Finish::Unseen);
         }
@@ -160,7 +160,8 @@ impl Visit<'_> {
         let is_released = release == Some(marked.into());
         let is_inherited =
             crate::release::key_of(self.component).is_some_and(|key| self.writer.pass.inherited.lock().contains(&key));
-        let takeover = if is_makeshift || is_released || is_inherited && self.writer.id.is(CRD) {
+        let is_upgrade = is_released || is_inherited && self.writer.id.is(CRD);
+        let takeover = if is_makeshift || is_upgrade && policy.takeover != Some(Takeover::Never) {
             Takeover::Always
         } else {
             policy.takeover.unwrap_or_default()

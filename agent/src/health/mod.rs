@@ -13,6 +13,9 @@ use serde_json::Value;
 
 pub use self::pods::PodWatch;
 
+pub const UNSEEN: &str = "it ended and expired while the agent was not watching, so it may have failed: \
+                          `hubctl retry` runs it again";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Health {
     /// The object is not there, or not ours.

@@ -1,10 +1,13 @@
 //! The hub's questions about the member, for its renders: one object or one list, read as the Bundle's account.
 
 use bytes::Bytes;
-use fairlead_proto::{Answer, CHUNK_BYTES, LARGEST_ANSWER, Read, answer::Outcome, read::Question};
+use fairlead_proto::{Answer, LARGEST_ANSWER, Read, answer::Outcome, read::Question};
 use fairlead_shared::{kube::Path, object::ObjectId};
 
 use crate::member::{Actor, Member, parse_account};
+
+/// Well within the hub's limit on a message, and small enough that keepalives pass between chunks on a slow link.
+const CHUNK_BYTES: usize = 256 * 1024;
 
 pub async fn answer(member: &Member, read: Read) -> Vec<Answer> {
     let whole = |outcome| vec![Answer { id: read.id, outcome, more: false }];
@@ -44,12 +47,7 @@ fn checked(path: &str, member: &Member) -> Result<Path, String> {
     let parts: Vec<&str> = decoded.iter().map(|part| &**part).collect();
     let refused = || format!("{path} is neither an object nor a list");
     let (api_version, rest) = match &parts[..] {
-        _ if parts.iter().any(|part| {
-            ["", ".", "..", "watch", "proxy"].contains(part) && parts.last() != Some(part) || part.contains('/')
-        }) =>
-        {
-            return Err(refused());
-        }
+        _ if parts.iter().any(|part| ["", ".", ".."].contains(part) || part.contains('/')) => return Err(refused()),
         ["api", version, rest @ ..] => (version.to_string(), rest),
         ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
         _ => return Err(refused()),
@@ -61,19 +59,18 @@ fn checked(path: &str, member: &Member) -> Result<Path, String> {
         [plural, name] => ("", plural, Some(name)),
         _ => return Err(refused()),
     };
-    if api_version == "v1" && plural == "secrets" {
+    if ["watch", "proxy"].contains(&plural) {
+        return Err(refused());
+    } else if api_version == "v1" && plural == "secrets" {
         // A list that would have the agent's own in it is as forbidden as they are.
         let own = &member.rights.namespace;
-        let name = name.filter(|name| !name.is_empty()).unwrap_or(super::IDENTITY_SECRET);
+        let name = name.unwrap_or(super::IDENTITY_SECRET);
         member.rights.guard(&ObjectId::new(
             "v1",
             "Secret",
             if namespace.is_empty() { own } else { namespace },
             name,
         ))?;
-    }
-    if name.is_some_and(|name| ["", ".", ".."].contains(&name)) {
-        return Err(refused());
     }
     Ok(name.into_iter().fold(Path::collection(&api_version, plural, namespace), Path::join))
 }

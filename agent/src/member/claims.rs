@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use fairlead_shared::{name::BundleName, object::ObjectId};
@@ -20,6 +20,8 @@ pub struct Claims {
     objects: Objects,
     /// What each Work has in a DryRun, and so in no inventory.
     rehearsed: Mutex<BTreeMap<BundleName, HashSet<ObjectId>>>,
+    /// A Work whose record cannot be read, and which may so have any object.
+    pub unknown: OnceLock<BundleName>,
 }
 
 struct Object {

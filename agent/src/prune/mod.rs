@@ -32,8 +32,8 @@ use self::{
 use crate::{
     apply::{Pass, wave},
     member::{Claim, WORK_CONCURRENCY},
-    record::{Ledger, Standing},
-    release::{Runner, When},
+    record::{Entry, Ledger, Standing},
+    release::{self, Runner, When},
 };
 
 /// How long an answer about who owns volume claims is relied on for a deletion.
@@ -129,7 +129,7 @@ impl Pruner {
         }
         self.foresee(estate);
         let stays = |_: &ObjectId, leaver: &Leaver| leaver.fate.as_ref().is_some_and(|fate| *fate != Fate::Delete);
-        if !self.act(pass, estate, stays).await || self.has_work(estate) && estate.ledger.save().await.is_err() {
+        if !self.act(pass, estate, stays).await || self.has_work(estate) && pass.save(estate.ledger).await.is_err() {
             return;
         }
 
@@ -168,9 +168,23 @@ impl Pruner {
         };
         let component = |(id, _): (&ObjectId, _)| estate.ledger.inventory[id].standing.component.clone();
         let with_data: HashSet<_> = self.objects.iter().filter(leaves_claim).map(component).collect();
+        let is_handed_on =
+            |(id, it): &(&ObjectId, &Leaver)| matches!(it.fate, Some(Fate::Bequeath { .. })) && !id.holds_data();
+        let living_on: HashSet<_> = self.objects.iter().filter(is_handed_on).map(component).collect();
+        for key in self.releases.keys() {
+            if living_on.contains(&estate.ledger.releases[key].standing.component) {
+                release::outlive(key, estate.ledger);
+            }
+        }
+        // Those that are still wanted too: by the time that they go, the claim is in no inventory.
+        let is_beside = |(id, it): &(&ObjectId, &Entry)| {
+            id.is(SECRET) && !it.beside_data && with_data.contains(&it.standing.component)
+        };
+        for id in Vec::from_iter(estate.ledger.inventory.iter().filter(is_beside).map(|(id, _)| id.clone())) {
+            estate.ledger.edit().inventory.entry(id).and_modify(|entry| entry.beside_data = true);
+        }
         for (id, leaver) in &self.objects {
             let mut entry = estate.ledger.inventory[id].clone();
-            entry.beside_data |= id.is(SECRET) && with_data.contains(&entry.standing.component);
             if leaver.fate == Some(Fate::Delete) {
                 // If it is wanted again, its absence is then no drift, which a policy might only report.
                 (entry.applied, entry.previous, entry.finished) = (None, None, None);

@@ -58,6 +58,9 @@ pub struct Record {
     /// By namespace and name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub releases: BTreeMap<String, Released>,
+    /// Values from Secrets that only the inventory's `previous` manifests still have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<String>,
     /// The components that have outrun their timeout, which a restart must not start afresh.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub overdue: BTreeSet<ComponentName>,
@@ -114,7 +117,7 @@ pub struct Entry {
 pub enum Finish {
     Succeeded,
     Failed(String),
-    /// Its TTL removed it while the agent was not watching.
+    /// Its TTL removed it while the agent was not watching. It may have failed, and counts as if it had.
     Unseen,
 }
 
@@ -140,7 +143,7 @@ impl Entry {
 
 impl Record {
     pub fn new(bundle: BundleName) -> Self {
-        let (inventory, amended, releases, overdue, kept) = Default::default();
+        let (inventory, amended, releases, hidden, overdue, kept) = Default::default();
         Self {
             format: FORMAT,
             bundle,
@@ -153,6 +156,7 @@ impl Record {
             inventory,
             amended,
             releases,
+            hidden,
             overdue,
             kept,
             repairs: 0,
@@ -169,7 +173,11 @@ impl Record {
     pub fn forgive(&mut self) {
         self.overdue.clear();
         self.releases.values_mut().for_each(Released::forgive);
-        for entry in self.inventory.values_mut().filter(|entry| matches!(entry.finished, Some(Finish::Failed(_)))) {
+        for entry in self
+            .inventory
+            .values_mut()
+            .filter(|entry| matches!(entry.finished, Some(Finish::Failed(_) | Finish::Unseen)))
+        {
             entry.rerun = true;
         }
     }

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use super::{Released, Run, When};
 use crate::{
     apply::{Current, Failure, FailureKind, MANAGER, Pass, Progress, Verdict, Writer, compose, marks::Marks},
-    health::{Health, PodWatch, Rules},
+    health::{Health, PodWatch, Rules, UNSEEN},
     member::{Bell, Deed, Ring, Scope, Seen, Tracker},
     record::Ledger,
 };
@@ -96,7 +96,7 @@ impl Runner {
             _ = ledger.edit().releases.entry(key.into()).and_modify(change)
         };
         while let Some(hook) = hooks.get(ledger.releases[key].run.phases[when as usize].finished) {
-            ledger.save().await.map_err(|error| Failure::passing(format!("cannot save the record: {error}")))?;
+            pass.save(ledger).await?;
             let Released { run, namespace, .. } = ledger.releases[key].clone();
             let (phase, name) = (run.phases[when as usize], json::text(&serde_json::json!(run.event(when))).to_owned());
             self.follow(pass, hook).await?;
@@ -141,7 +141,7 @@ impl Runner {
         let run: &Run = &ledger.releases[key].run;
         let token = format!("{}-{}", run.id, json::text(&serde_json::json!(run.event(when))));
         if !hooks.is_empty() {
-            ledger.save().await.map_err(|error| Failure::passing(format!("cannot save the record: {error}")))?;
+            pass.save(ledger).await?;
             self.clean(pass, hooks.iter().rev().map(|hook| (hook, HookDeletion::HookSucceeded)).collect(), &token)
                 .await?;
         }
@@ -189,9 +189,9 @@ impl Runner {
         let (current, is_there) = match (writer.look().await?, last) {
             (Some(current), _) if is_this_runs(&current) => (current, true),
             (_, Some(last)) => (last, false),
-            // Its TTL removed it while we were not watching. To run it twice is worse than not to know how it ended.
+            // Its TTL removed it while we were not watching. Only a person can say whether it may run twice.
             (None, None) if was_created && !wanted["spec"]["ttlSecondsAfterFinished"].is_null() => {
-                return Ok((Outcome::Succeeded, true));
+                return Ok((Outcome::Failed(UNSEEN.into()), true));
             }
             (None, None) => {
                 let created = writer.create(&wanted, Some(namespace)).await.inspect_err(doubt)?;
@@ -215,6 +215,8 @@ impl Runner {
                     writer.delete(old.uid(), old.version(), "Background").await?;
                     self.bell.ring(Ring::Forced);
                     return Ok((Outcome::Waiting("its last run is being deleted".into()), false));
+                } else if runs(id) && !is_deletable(id, &old) {
+                    return Err(Failure::lasting("its last run is to be kept, and is in the way: delete it by hand"));
                 } else if runs(id) {
                     return Err(Failure::lasting(
                         "its last run is still there, and its delete policy lacks before-hook-creation",
@@ -261,5 +263,6 @@ fn runs(id: &ObjectId) -> bool {
 }
 
 fn is_deletable(id: &ObjectId, current: &Current) -> bool {
-    !id.holds_data() && Marks::of(id, &current.object).keep.is_none()
+    let marks = Marks::of(id, &current.object);
+    !id.holds_data() && marks.keep.is_none() && !marks.adopted
 }

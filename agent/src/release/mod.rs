@@ -9,6 +9,7 @@ mod readings;
 use std::collections::BTreeSet;
 
 use fairlead_shared::{
+    api::{OnRemove, Takeover},
     content::{Component, Hook, HookEvent},
     kube::{ApiError, Kube, Path},
     name::BundleName,
@@ -115,6 +116,13 @@ pub fn key_of(component: &Component) -> Option<String> {
     component.release.as_ref().map(|release| key(&component.namespace, &release.name))
 }
 
+/// Notes that objects of a release live on under another name. Its delete hooks could harm them, and will not run.
+pub fn outlive(key: &str, ledger: &mut Ledger) {
+    if ledger.releases.get(key).is_some_and(|released| released.standing.on_remove != OnRemove::Keep) {
+        ledger.edit().releases.entry(key.into()).and_modify(|released| released.standing.on_remove = OnRemove::Keep);
+    }
+}
+
 /// Starts a run in the record, if the component's release is not what the last was for.
 pub async fn begin(
     pass: &Pass<'_>,
@@ -155,6 +163,9 @@ pub async fn begin(
             run = Some(Run::done());
         }
         installed = is_ours;
+        if inherited && !is_ours && component.policy.takeover == Some(Takeover::Never) {
+            return Err(Failure::lasting(format!("Helm has installed release {key}, and policy.takeover is Never")));
+        }
     }
     let is_upgrade = installed || inherited || pass.member.releases.is_others(&key, pass.bundle);
     let is_farewell =
@@ -206,10 +217,15 @@ impl Releases {
     /// The Secrets in which Helm keeps a release that it has installed.
     pub async fn helm_records(&self, namespace: &str, name: &str) -> Result<Vec<ObjectMeta>, ApiError> {
         let secrets = Path::collection("v1", "secrets", namespace);
-        let mut records =
-            self.kube.list_metadata(&secrets.labels("owner=helm,status in (deployed,superseded,failed)")).await?;
-        records
-            .retain(|record| record.labels.as_ref().and_then(|labels| labels.get("name")).is_some_and(|it| it == name));
+        let settled = "owner=helm,status in (deployed,superseded,failed,uninstalled)";
+        let mut records = self.kube.list_metadata(&secrets.labels(settled)).await?;
+        let label = |record: &ObjectMeta, key: &str| record.labels.as_ref().and_then(|all| all.get(key)).cloned();
+        records.retain(|record| label(record, "name").is_some_and(|it| it == name));
+        // `helm uninstall --keep-history` leaves them all.
+        let newest = records.iter().max_by_key(|record| label(record, "version")?.parse::<u64>().ok());
+        if newest.and_then(|record| label(record, "status")).is_some_and(|status| status == "uninstalled") {
+            records.clear();
+        }
         Ok(records)
     }
 }

@@ -76,7 +76,10 @@ impl Works {
         let blank = || self.0.records.blank(bundle.clone());
         match ledger {
             Ok(ledger) => Worker::new(self.0.member.clone(), ledger, None),
-            Err(damage) => Worker::new(self.0.member.clone(), blank(), Some(damage)),
+            Err(damage) => {
+                self.0.member.claims.unknown.get_or_init(|| bundle.clone());
+                Worker::new(self.0.member.clone(), blank(), Some(damage))
+            }
         }
     }
 

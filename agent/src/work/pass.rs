@@ -87,7 +87,7 @@ impl Worker {
             }
         }
         if !self.is_replanned {
-            is_clear = (is_clear || pass.terms.prune_now && self.plan.veto.is_none()) && pass.terms.keep_all.is_none();
+            is_clear = (is_clear || pass.terms.prune_now && self.plan.veto.is_none()) && self.keep_all().is_none();
             // An orphan takes on nothing new, so it cannot know its revision to be complete.
             is_clear &= !self.ledger.orphan || self.ledger.removing;
             let held = self.claims.len();
@@ -99,6 +99,13 @@ impl Worker {
             let is_pruning = is_clear && self.pruner.has_work(&estate);
             self.pruning_since = is_pruning.then(|| self.pruning_since.unwrap_or(pass.began));
         }
+    }
+
+    /// Why nothing may be deleted, whatever is ready.
+    pub(super) fn keep_all(&self) -> Option<String> {
+        let unknown = self.member.claims.unknown.get();
+        let unknown = unknown.map(|bundle| format!("Bundle {bundle} may share objects, and its record cannot be read"));
+        unknown.or_else(|| self.ledger.terms.keep_all.clone())
     }
 
     /// Finds the kinds of the items that have none yet. True if any was found.

@@ -17,7 +17,7 @@ use crate::{
     apply::{Amending, Failure, Item, Progress, compose},
     health::Rules,
     record::{Hash, Ledger, Standing},
-    release::{Readings, Runner},
+    release::{self, Readings, Runner},
 };
 
 pub struct Plan {
@@ -121,6 +121,8 @@ impl Plan {
                     item.id = unplaced;
                 }
                 let Some((old, was)) = olds.remove(&item.id) else { return item };
+                let left = release::key_of(was).filter(|key| release::key_of(component).as_ref() != Some(key));
+                left.iter().filter(|_| !item.id.holds_data()).for_each(|key| release::outlive(key, ledger));
                 let entry = ledger.inventory.get(&item.id).filter(|entry| entry.applied != Some(item.hash));
                 if entry.is_some_and(|entry| entry.applied == Some(old.hash)) {
                     ledger
@@ -137,10 +139,24 @@ impl Plan {
                 ledger.amended.contains_key(&unplaced).then(|| amending.id = unplaced);
             }
         }
-        let previous =
-            ledger.inventory.iter().filter(|(id, _)| id.is(SECRET)).filter_map(|(_, entry)| entry.previous.as_ref());
-        previous.for_each(|secret| Arc::make_mut(&mut self.redactor).learn_secret(&secret.object()));
+        self.hide_earlier_values(&old.redactor, ledger);
         self.find_suspects(ledger);
+    }
+
+    /// A manifest that is enforced while its successor waits may hold a value that the new revision has replaced.
+    fn hide_earlier_values(&mut self, earlier: &Redactor, ledger: &mut Ledger) {
+        let (redactor, mut earlier, mut others) = (Arc::make_mut(&mut self.redactor), earlier.clone(), String::new());
+        ledger.hidden.iter().for_each(|value| earlier.learn(value.as_bytes()));
+        let mut secrets = Vec::new();
+        for (id, manifest) in ledger.inventory.iter().filter_map(|(id, entry)| Some((id, entry.previous.as_ref()?))) {
+            if id.is(SECRET) { secrets.push(manifest.object()) } else { others.push_str(manifest.text()) }
+        }
+        let hidden: Vec<_> = earlier.beyond(redactor).filter(|it| others.contains(it)).map(String::from).collect();
+        hidden.iter().for_each(|value| redactor.learn(value.as_bytes()));
+        secrets.iter().for_each(|secret| redactor.learn_secret(secret));
+        if hidden != ledger.hidden {
+            ledger.edit().hidden = hidden;
+        }
     }
 
     /// Marks the manifests to check before an upgrade changes anything. A first install has no good revision to spoil,

@@ -97,10 +97,10 @@ impl Worker {
         if let Some((why, _)) = &self.unsaved {
             (report.state, report.reason, report.message) =
                 (state.min(report.state), RECORD_NOT_SAVED.into(), why.clone());
-        } else if let Some(why) = ledger.terms.keep_all.as_ref().filter(|_| !pruning.is_empty()) {
+        } else if let Some(why) = self.keep_all().filter(|_| !pruning.is_empty()) {
             // The state stands: what the hub is waiting for may itself be waiting for this Work to be Ready.
             if ledger.removing {
-                (report.reason, report.message) = ("Held".into(), why.clone());
+                (report.reason, report.message) = ("Held".into(), why);
             } else if report.state == State::Ready {
                 report.message = format!("{}; pruning waits: {why}", report.message);
             }

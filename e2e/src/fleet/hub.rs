@@ -57,10 +57,6 @@ impl Hub {
         hub
     }
 
-    pub async fn install_crds(&self) {
-        install_crds(&self.plane).await;
-    }
-
     /// Starts a hub that has ended, and waits until it serves.
     pub async fn restart(&self) {
         self.process.start();
@@ -104,7 +100,7 @@ async fn install_rights(plane: &ControlPlane) {
     plane.apply(&format!("---\n{namespace}\n{}", plane.helm(&rights).await)).await;
 }
 
-async fn install_crds(plane: &ControlPlane) {
+pub async fn install_crds(plane: &ControlPlane) {
     let mut crds = command(program("hubctl"));
     crds.arg("crds");
     let crds = String::from_utf8(output(crds, "").await.stdout).expect("YAML is text");

@@ -16,7 +16,7 @@ use tokio::{
 pub use self::{
     agent::Agent,
     caller::Caller,
-    hub::{HUB_USER, Hub, shared_hub},
+    hub::{HUB_USER, Hub, install_crds, shared_hub},
     workspace::Workspace,
 };
 use crate::Port;

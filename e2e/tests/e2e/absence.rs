@@ -54,7 +54,7 @@ async fn deleting_our_crds_leaves_workloads_running_and_a_new_start_takes_them_o
     assert_kept_in_place(&scene, &uid).await;
     assert_has(scene.try_hubctl(&["status"]).await.unwrap_err(), "hubctl crds");
 
-    hub.install_crds().await;
+    fairlead_e2e::install_crds(&hub.plane).await;
     hub.plane
         .create(
             &scene.path("clusters", ""),

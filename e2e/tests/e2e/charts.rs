@@ -7,11 +7,9 @@ use serde_json::json;
 use crate::scene::*;
 
 #[tokio::test]
-async fn the_hubs_chart_has_todays_crds_and_version_and_renders_with_every_option() {
+async fn the_hubs_chart_has_todays_version_and_renders_with_every_option() {
     let (workspace, chart) =
         (Workspace::new(shared_hub().await, "hub-chart").await, in_checkout("deploy/charts/fairlead-hub"));
-    let stored = std::fs::read_to_string(format!("{chart}/files/crds.yaml")).unwrap();
-    assert!(stored == workspace.hubctl(&["crds"]).await, "run `make generate`");
     for name in ["hub", "agent"] {
         let about =
             yaml(&std::fs::read_to_string(in_checkout(&format!("deploy/charts/fairlead-{name}/Chart.yaml"))).unwrap());

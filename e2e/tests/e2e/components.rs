@@ -114,3 +114,19 @@ async fn an_instance_before_its_namespace_and_its_crd_is_ready_with_no_failure_o
     let writes: Vec<_> = scene.agent.requests().into_iter().filter(|request| request.verb == "patch").collect();
     assert!(writes.len() == 3 && writes.iter().all(|write| write.code == 201), "{writes:#?}");
 }
+
+#[tokio::test]
+async fn a_replaced_secret_value_stays_hidden_while_a_waiting_component_still_has_it() {
+    let scene = Scene::new("rotation").await;
+    let revision = |password: &str, image: &str| {
+        json!({"components": [
+            {"name": "db", "resources": [secret("db", password), deployment(image)]},
+            {"name": "app", "resources": [config_map("app", password)]},
+        ]})
+    };
+    scene.ship(revision("hunter2", "v1"), "Ready").await;
+    scene.ship(revision("letmein", "slow"), "Progressing").await;
+    scene.without_agent(scene.edit("configmaps/app", json!({"data": {"key": "edited"}}))).await;
+    let status = scene.app_until("it is repaired", |status| status["repairs"] == 1).await;
+    assert_eq!(status["lastRepair"]["wanted"], "\"(hidden)\"");
+}

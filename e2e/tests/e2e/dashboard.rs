@@ -2,7 +2,11 @@
 
 use fairlead_e2e::{Caller, Port, Process, Workspace, command, eventually, http_client, scratch_dir, shared_hub};
 use fairlead_shared::api::{Report, State};
-use fantoccini::{Client, ClientBuilder, Locator, key::Key};
+use fantoccini::{
+    Client, ClientBuilder, Locator,
+    actions::{InputSource, KeyAction, KeyActions},
+    key::Key,
+};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 
@@ -55,7 +59,10 @@ impl Visit {
 
     async fn press(&self, keys: &[Key]) {
         for key in keys {
-            self.browser.active_element().await.unwrap().send_keys(key).await.unwrap();
+            // As a keyboard does, to whatever has the focus by then: an update may replace the element at any moment.
+            let (keyboard, value) = (KeyActions::new("keyboard".into()), char::from(*key));
+            let stroke = keyboard.then(KeyAction::Down { value }).then(KeyAction::Up { value });
+            self.browser.perform_actions(stroke).await.unwrap();
         }
     }
 

@@ -172,3 +172,35 @@ async fn render_gives_nothing_for_a_cluster_that_is_no_target_and_reads_nothing_
     std::os::unix::fs::symlink(outside.join("b.yaml"), directory.join("link.yaml")).unwrap();
     assert_has(workspace.try_hubctl(&["render", "app"]).await.unwrap_err(), "link.yaml: this link leads out");
 }
+
+#[tokio::test]
+async fn characters_that_yaml_forbids_or_breaks_lines_at_arrive_as_they_are() {
+    let (scene, value) =
+        (Scene::new("characters").await, "a\u{7f}\u{80}\u{85} \u{9f}\u{2028} \u{feff}\u{ffff}😀\\u007f");
+    scene.write("app", &[("a.json", &with(config_map("a", value), "/metadata/namespace", "characters").to_string())]);
+    scene.hubctl(&["apply", "app", "--to", "env", "--wait"]).await;
+    assert_eq!(scene.live("configmaps/a").await["data"]["key"], value);
+}
+
+#[tokio::test]
+async fn a_bundle_that_nests_too_deeply_says_so_and_can_be_deleted() {
+    let scene = Scene::new("too-deep").await;
+    scene.ship(json!([config_map("a", "1")]), "Ready").await;
+    let deep = format!("{}{}", "[".repeat(400), "]".repeat(400));
+    let patch = json!({"spec": {"resources": [config_map("a", "DEEP")]}}).to_string().replace("\"DEEP\"", &deep);
+    scene.hub.plane.kubectl(&["-n", "too-deep", "patch", "flb", "app", "--type=merge", "-p", &patch]).await;
+    eventually("it is refused", || async { scene.hubctl(&["status"]).await.contains("the limit is 256") }).await;
+    scene.hub.plane.kubectl(&["-n", "too-deep", "delete", "flb", "app", "--timeout=60s"]).await;
+    scene.goes("configmaps/a").await;
+}
+
+#[tokio::test]
+async fn a_hidden_file_is_stored_only_if_it_is_named_and_a_pointer_to_git_lfs_is_refused() {
+    let workspace = Workspace::new(shared_hub().await, "hidden-files").await;
+    let kustomization = ("kustomization.yaml", "configMapGenerator: [{name: a, envs: [app.env], files: [.named]}]");
+    let folder = workspace.write("app", &[kustomization, ("app.env", "A=1"), (".env", "B=2"), (".named", "")]);
+    let source = fairlead_render::directory::read(&folder, None).unwrap().source;
+    assert_eq!(Vec::from_iter(source.files.into_keys()), [".named", "app.env", "kustomization.yaml"]);
+    workspace.write("app", &[kustomization, ("app.env", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n")]);
+    assert_has(workspace.try_hubctl(&["render", "app"]).await.unwrap_err(), "app.env: this is a Git LFS pointer");
+}

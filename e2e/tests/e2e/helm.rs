@@ -144,20 +144,25 @@ async fn a_generated_password_survives_a_restart_and_a_change_and_differs_betwee
 #[tokio::test]
 async fn a_chart_is_rendered_again_when_an_api_that_it_asks_about_appears_and_for_no_other() {
     let scene = Scene::new("capabilities").await;
-    let data = ["has: '{{ .Capabilities.APIVersions.Has \"asked.test/v1/Widget\" }}'", "random: {{ randAlpha 16 }}"];
-    scene.apply(chart(json!({})), &[CHART, ("templates/a.yaml", &template("a", &data))]).await;
+    let has = "has: '{{ .Capabilities.APIVersions.Has \"asked.test/v1/Widget\" }}'";
+    // This one would get a new password.
+    let random = template("b", &[has, "key: {{ randAlpha 16 }}"]);
+    scene.write("random", &[CHART, ("templates/b.yaml", &random), ("fairlead.yaml", "defaultNamespace: capabilities")]);
+    scene.hubctl(&["apply", "random", "--to", "env", "--wait"]).await;
+    scene.apply(chart(json!({})), &[CHART, ("templates/a.yaml", &template("a", &[has]))]).await;
     scene.app_reaches("Ready").await;
-    let (data, platform) = (scene.live("configmaps/a").await["data"].clone(), async || {
-        scene.get("clusters", EDGE).await.unwrap()["status"]["platform"].clone()
-    });
-    assert_eq!(data["has"], "false");
+    assert_eq!(scene.live("configmaps/a").await["data"]["has"], "false");
 
-    let before = platform().await;
+    let inputs = async || scene.work("app", EDGE).await.unwrap()["spec"]["inputs"].take();
+    let platform = async || scene.get("clusters", EDGE).await.unwrap()["status"]["platform"].take();
+    let (rendered_from, before, random) =
+        (inputs().await, platform().await, scene.live("configmaps/b").await["data"].take());
     install_widgets(scene.member, "unasked.test").await;
     eventually("the hub knows", || async { platform().await != before }).await;
-    scene.stays("configmaps/a", "/data", data).await;
+    fairlead_e2e::consistently("it is not rendered", A_WHILE, || async { inputs().await == rendered_from }).await;
     install_widgets(scene.member, "asked.test").await;
     scene.becomes("configmaps/a", "/data/has", "true").await;
+    scene.stays("configmaps/b", "/data", random).await;
 }
 
 #[tokio::test]

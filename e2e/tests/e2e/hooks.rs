@@ -175,3 +175,52 @@ async fn a_retry_runs_a_failed_hook_again_and_a_rollback_runs_none() {
         assert_eq!(deeds(&scene, since), expected);
     }
 }
+
+#[tokio::test]
+async fn no_delete_hook_runs_while_the_objects_of_a_release_live_on_under_another_name() {
+    let scene = Scene::new("hook-renames").await;
+    let (farewell, main) =
+        (documents([&hook(config_map("farewell", "1"), "pre-delete", 0, "")]), template("main", &["key: '1'"]));
+    let files = [CHART, ("templates/hooks.yaml", &farewell), ("templates/a.yaml", &main)];
+    for name in ["first", "second"] {
+        scene.apply(chart(json!({"releaseName": name})), &files).await;
+        scene.app_reaches("Ready").await;
+    }
+    let mut spec = scene.get("bundles", "app").await.unwrap()["spec"].take();
+    spec["components"][0]["helm"]["releaseName"] = "third".into();
+    scene.ship_as("renamed", spec, "Pending/SharedDiffers").await;
+    scene.remove("app").await;
+    scene.becomes("configmaps/main", "/metadata/annotations/meta.helm.sh~1release-name", "third").await;
+    assert_eq!(scene.find("configmaps/farewell").await, None);
+}
+
+#[tokio::test]
+async fn a_release_is_not_taken_over_against_the_policy_and_one_that_helm_has_uninstalled_is_installed() {
+    let scene = Scene::new("hook-history").await;
+    let theirs = scene.write("chart", &[CHART, ("templates/a.yaml", &template("main", &["key: theirs"]))]);
+    for _ in 0..2 {
+        scene.helm(&["upgrade", "--install", "shop", theirs.to_str().unwrap()]).await;
+    }
+    let ours = template("main", &["key: '{{ .Release.IsUpgrade }}'"]);
+    scene.apply(with(chart(json!({})), "/policy/takeover", "Never"), &[CHART, ("templates/a.yaml", &ours)]).await;
+    assert_has(&scene.app_reaches("Failed").await["message"], "policy.takeover is Never");
+    scene.remove("app").await;
+    assert_eq!(scene.live("configmaps/main").await["data"]["key"], "theirs");
+
+    scene.helm(&["uninstall", "shop", "--keep-history"]).await;
+    scene.apply(chart(json!({})), &[CHART, ("templates/a.yaml", &ours)]).await;
+    scene.becomes("configmaps/main", "/data/key", "false").await;
+}
+
+#[tokio::test]
+async fn what_is_in_crds_is_no_hook_and_may_be_in_several_charts() {
+    let scene = Scene::new("hook-crds").await;
+    let crd = documents([&hook(widget_crd("hooked.test", "Namespaced", &[("v1", true)]), "crd-install", 0, "")]);
+    let part =
+        [("charts/part/Chart.yaml", "{apiVersion: v2, name: part, version: 1.0.0}"), ("charts/part/crds/a.yaml", &crd)];
+    let instance = documents([&widget("hooked.test/v1", "w")]);
+    scene
+        .apply(json!({}), &[&[CHART, ("crds/a.yaml", &crd), ("templates/a.yaml", &instance)], &part[..]].concat())
+        .await;
+    assert_eq!(scene.app_reaches("Ready").await["objects"]["applied"], 2);
+}

@@ -1,6 +1,6 @@
 //! Tokens that are taken back, clusters that leave, and what agents keep that the hub does not know.
 
-use fairlead_e2e::{Agent, Workspace, eventually, shared_hub, shared_member};
+use fairlead_e2e::{Agent, Caller, Workspace, eventually, shared_hub, shared_member};
 use fairlead_shared::json::{items, text};
 use serde_json::json;
 
@@ -81,4 +81,42 @@ async fn a_standby_that_could_not_do_the_work_never_calls_itself_ready() {
     eventually("it says why", || async { lost.process.log().contains("not ready to take over") }).await;
     assert_eq!(lost.admin("/readyz").await, None);
     assert_eq!(eventually("it gives up", || async { misnamed.process.exited() }).await.code(), Some(1));
+}
+
+#[tokio::test]
+async fn a_name_cannot_join_again_while_its_earlier_works_are_there() {
+    let workspace = Workspace::new(shared_hub().await, "rejoin").await;
+    let (plane, token) = (&workspace.hub.plane, workspace.token(&["--uses", "2"]).await);
+    Caller::join(workspace.hub, &token, EDGE).await;
+    workspace.put("app", json!({"targets": [{"clusterName": EDGE}], "resources": [config_map("a", "1")]})).await;
+    let work = eventually("it has a Work", || workspace.work("app", EDGE)).await;
+    let work = workspace.path("works", text(&work["metadata"]["name"]));
+    plane.merge_patch(&work, "admin", json!({"metadata": {"finalizers": ["example.com/wait"]}})).await;
+    workspace.hubctl(&["cluster", "leave", EDGE]).await;
+    assert_has(Caller::try_join(workspace.hub, &token, EDGE).await.err().unwrap().message(), "still leaving");
+    plane.merge_patch(&work, "admin", json!({"metadata": {"finalizers": null}})).await;
+    let caller = eventually("it joins", || async { Caller::try_join(workspace.hub, &token, EDGE).await.ok() }).await;
+
+    // A token for its name is used, also by the key that has the name.
+    caller.join_again(&workspace.token(&["--cluster", EDGE, "--label", "env=lab"]).await).await;
+    assert_eq!(workspace.get("clusters", EDGE).await.unwrap()["metadata"]["labels"]["env"], "lab");
+}
+
+#[tokio::test]
+async fn a_purge_takes_a_bundle_whose_group_is_missing_and_a_work_that_has_lost_its_bundle() {
+    let scene = Scene::new("purge-strays").await;
+    scene.store("ClusterGroup", "all", json!({"selector": {}})).await;
+    let spec = json!({"targets": [{"clusterGroup": "all"}], "defaultNamespace": "purge-strays", "resources": [config_map("a", "1")]});
+    scene.put("grouped", spec).await;
+    scene.reaches("grouped", EDGE, "Ready").await;
+    scene.hub.plane.delete(&scene.path("clustergroups", "all")).await;
+    scene.ship(json!([config_map("b", "1")]), "Ready").await;
+    // No hub has this shard, and so none puts the finalizer back.
+    let bare = json!({"metadata": {"finalizers": null, "labels": {"fairlead.dev/shard": "nobodys"}}});
+    scene.hub.plane.merge_patch(&scene.path("bundles", "app"), "admin", bare).await;
+    scene.hub.plane.delete(&scene.path("bundles", "app")).await;
+    scene.stays("configmaps/b", "/data/key", "1").await;
+
+    scene.hubctl(&["cluster", "leave", EDGE, "--purge"]).await;
+    assert_eq!((scene.find("configmaps/a").await, scene.find("configmaps/b").await), (None, None));
 }

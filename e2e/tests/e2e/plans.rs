@@ -83,3 +83,23 @@ async fn a_render_for_a_real_cluster_and_one_for_its_saved_facts_give_what_it_ge
         "saved/bad.yaml:2: lables",
     );
 }
+
+#[tokio::test]
+async fn what_has_not_been_compared_is_not_called_equal_and_a_missing_group_plans_no_deletion() {
+    let scene = Scene::new("unknowns").await;
+    scene.store("ClusterGroup", "all", json!({"selector": {}})).await;
+    let files = [
+        ("fairlead.yaml", "{targets: [{clusterGroup: all}], defaultNamespace: unknowns}"),
+        ("a.yaml", &config_map("a", "1").to_string()),
+    ];
+    scene.write("app", &files);
+    scene.hubctl(&["apply", "app"]).await;
+    scene.app_reaches("Ready").await;
+    scene.hub.plane.delete(&scene.path("clustergroups", "all")).await;
+    assert_has(scene.hubctl(&["plan", "app", "--exit-code"]).await, "ClusterGroup that is missing");
+
+    scene.agent.process.kill();
+    eventually("it is offline", || async { !scene.is_online(EDGE).await }).await;
+    assert_eq!(scene.hubctl(&["drift"]).await, "Not known for 1 cluster with no current report: edge\n");
+    assert!(scene.try_hubctl(&["drift", "--exit-code"]).await.is_err());
+}

@@ -289,8 +289,10 @@ async fn a_finished_job_is_replaced_when_it_changes_and_otherwise_never_runs_aga
             scene.goes(JOB).await;
         })
         .await;
-    scene.app_reaches("Ready").await;
-    eventually("it ran once", || async { runs().await == 4 && scene.find(JOB).await.is_none() }).await;
+    assert_has(&scene.app_reaches("Failed").await["message"], "it may have failed");
+    assert_eq!(scene.find(JOB).await, None);
+    scene.hubctl(&["retry", "app"]).await;
+    eventually("only a person runs it again", || scene.find(JOB)).await;
 }
 
 #[tokio::test]

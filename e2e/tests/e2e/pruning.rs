@@ -262,3 +262,14 @@ async fn what_is_wanted_again_while_it_is_being_pruned_comes_back_even_if_drift_
     scene.edit("configmaps/b", json!({"metadata": {"finalizers": null}})).await;
     scene.app_reaches("Ready").await;
 }
+
+#[tokio::test]
+async fn a_secret_that_goes_later_than_its_components_claim_stays_too() {
+    let scene = Scene::new("two-steps").await;
+    let [volume, claim] = volume_and_claim("two-steps", "1Gi");
+    scene.ship(json!([volume, claim, secret("password", "of the data")]), "Ready").await;
+    let uid = scene.uid("secrets/password").await;
+    scene.ship(json!([secret("password", "of the data")]), "Ready").await;
+    scene.remove("app").await;
+    scene.assert_survives("secrets/password", &uid).await;
+}

@@ -121,9 +121,13 @@ async fn a_record_that_cannot_be_read_is_left_alone_and_stops_no_other_bundle() 
         &scene.ship(json!([config_map("a", "2")]), "Failed/RecordUnreadable").await["message"],
         "fairlead-record-app",
     );
-    scene.reaches("other", EDGE, "Ready").await;
+    // What the other drops could be shared with it.
+    let status = scene.ship_as("other", json!([config_map("c", "1")]), "Ready").await;
+    assert_has(&status["message"], "pruning waits: Bundle app may share objects");
+    assert!(scene.find("configmaps/b").await.is_some());
     assert_eq!(scene.live(&record).await["data"]["frame"], "AAAA");
 
     scene.without_agent(scene.delete(&record)).await;
     scene.becomes("configmaps/a", "/data/key", "2").await;
+    scene.goes("configmaps/b").await;
 }

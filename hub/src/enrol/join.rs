@@ -22,7 +22,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::{app::Hub, audit::audit};
+use crate::{app::Hub, audit::audit, index::ClusterKey};
 
 const CONFLICT_TRIES: usize = 8;
 
@@ -44,6 +44,8 @@ pub enum Refusal {
 pub enum JoinError {
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("an earlier cluster of this name is still leaving: the agent will try again")]
+    Leaving,
     #[error("the hub cannot store the cluster: {0}")]
     Api(#[from] ApiError),
 }
@@ -62,23 +64,30 @@ type Reply = oneshot::Sender<Result<Grant, JoinError>>;
 type Change = Box<dyn Fn(&mut Grant) -> Result<(), Refusal> + Send + Sync>;
 
 impl Joins {
-    /// Returns the Cluster's id.
+    /// Returns the Cluster's id. It must be run to its end: others may wait for its turn, and it has a note to take back.
     pub async fn join(&self, hub: &Hub, token: &Token, name: &ClusterName, key: &[u8]) -> Result<String, JoinError> {
         let counter = self.counter(token);
         let cluster: Option<Cluster> = hub.kube.get(&token.workspace, name).await?;
+        // Its Works would take the new cluster for one that is no longer a target, and have its workloads removed.
+        let at = ClusterKey { workspace: token.workspace.clone(), name: name.clone() };
+        let has_works = || hub.index.fleet().works_on(&at).next().is_some();
+        if cluster.as_ref().map_or_else(has_works, |cluster| cluster.metadata.deletion_timestamp.is_some()) {
+            return Err(JoinError::Leaving);
+        }
         let has_key = |spec: &&ClusterSpec| spec.public_key.as_ref().is_some_and(|stored| stored.0 == key);
-        let id = match cluster.as_ref().map(|cluster| &cluster.spec).filter(has_key).and_then(|spec| spec.id.clone()) {
-            Some(id) => id,
-            None => {
-                let (own, own_key, exists) = (name.clone(), key.to_vec(), cluster.is_some());
-                let take_use = move |grant: &mut Grant| begin(grant, &own, &own_key, exists, Timestamp::now());
-                let grant = counter.change(hub, token, Box::new(take_use)).await?;
-                store(hub, token, name, key, &grant, cluster).await?
-            }
+        let known = cluster.as_ref().map(|cluster| &cluster.spec).filter(has_key).and_then(|spec| spec.id.clone());
+        let (own, own_key, exists) = (name.clone(), key.to_vec(), cluster.is_some());
+        let take_use = move |grant: &mut Grant| begin(grant, &own, &own_key, exists, Timestamp::now());
+        let id = match (counter.change(hub, token, Box::new(take_use)).await, known) {
+            (Err(JoinError::Refused(_)), Some(id)) => id,
+            (grant, _) => store(hub, token, name, key, &grant?, cluster).await?,
         };
         let own = name.clone();
-        counter.change(hub, token, Box::new(move |grant| Ok(_ = grant.begun.remove(&own)))).await?;
-        Ok(id)
+        match counter.change(hub, token, Box::new(move |grant| Ok(_ = grant.begun.remove(&own)))).await {
+            Err(error @ JoinError::Api(_)) => Err(error),
+            // A token that has been revoked meanwhile has nothing left to note.
+            _ => Ok(id),
+        }
     }
 
     /// By the whole token, so that nobody shares a turn without knowing it.
@@ -106,7 +115,6 @@ impl Counter {
                     reply.send(stored.as_ref().map_err(Clone::clone).and_then(|results| Ok(results[index].clone()?)));
             }
         }
-        // With no answer, the caller whose turn it was has hung up. A join can be repeated.
         answer.try_recv().unwrap_or(Err(ApiError::Timeout.into()))
     }
 }

@@ -56,7 +56,7 @@ pub async fn serve(
         let connection = handshake.ok()?.inspect_err(|error| tracing::debug!(%error, "TLS handshake failed")).ok()?;
         Some(Ok::<_, std::io::Error>(connection))
     });
-    let gateway = Arc::new(Gateway { hub, joins: Joins::default(), door: Door::default() });
+    let gateway = Arc::new(Gateway { hub, joins: Arc::default(), door: Door::default() });
     let service = gateway_server::GatewayServer::from_arc(gateway.clone());
     let server = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
@@ -79,7 +79,7 @@ async fn accept(listener: &TcpListener) -> TcpStream {
 
 struct Gateway {
     hub: Arc<Hub>,
-    joins: Joins,
+    joins: Arc<Joins>,
     door: Door,
 }
 
@@ -95,13 +95,16 @@ impl gateway_server::Gateway for Gateway {
             self.hub.metrics.refused("join_rate");
             return Err(Status::resource_exhausted("too many attempts to join: the agent will try again"));
         }
-        let joined = self.joins.join(&self.hub, &token, &name, &key).await;
+        let (hub, joins, asked) = (self.hub.clone(), self.joins.clone(), (token.clone(), Clone::clone(&name)));
+        // In a task of its own, which goes on if the caller hangs up.
+        let joining = tokio::spawn(async move { joins.join(&hub, &asked.0, &asked.1, &key).await });
+        let joined = joining.await.map_err(|_| Status::unavailable("the hub is stopping"))?;
         self.hub.metrics.joined(joined.is_ok());
         joined.map(|id| Response::new(JoinResponse { id })).map_err(|error| {
             tracing::warn!(workspace = %token.workspace, cluster = %name, ?from, %error, "join failed");
             match error {
                 JoinError::Refused(_) => Status::permission_denied(error.to_string()),
-                JoinError::Api(_) => Status::unavailable(error.to_string()),
+                JoinError::Leaving | JoinError::Api(_) => Status::unavailable(error.to_string()),
             }
         })
     }
@@ -182,7 +185,8 @@ impl Gateway {
             hub.index.cluster_queue.add(name);
             return Err(Status::already_exists(session::DUPLICATE));
         }
-        let session = Arc::new(Session::new(name.clone(), hello, key, &hub.replicas.own, outbox));
+        let session =
+            Arc::new(Session::new(name.clone(), hello, key, (&hub.replicas.own, cluster.connection()), outbox));
         // Under the index's lock, so that the Cluster cannot be deleted between the check and the entry.
         let fleet = hub.index.fleet();
         if !session.belongs_to(fleet.cluster(&name).as_deref()) {

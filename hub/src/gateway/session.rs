@@ -50,6 +50,8 @@ pub struct Session {
     pub reads: Reads,
     id: String,
     key: Vec<u8>,
+    /// The stream that the Cluster's status named when this one began.
+    replaces: Option<String>,
     /// The Cluster's status has named this stream, so any other that it names is newer.
     recorded: AtomicBool,
     /// Since when its Cluster's counts have been left unwritten.
@@ -117,7 +119,13 @@ impl Sessions {
 }
 
 impl Session {
-    pub fn new(cluster: ClusterKey, hello: &Hello, key: Vec<u8>, replica: &str, outbox: &Outbox) -> Self {
+    pub fn new(
+        cluster: ClusterKey,
+        hello: &Hello,
+        key: Vec<u8>,
+        (replica, earlier): (&str, Option<&Connection>),
+        outbox: &Outbox,
+    ) -> Self {
         Self {
             cluster,
             connection: Connection {
@@ -130,6 +138,7 @@ impl Session {
             reads: Reads::new(outbox),
             id: hello.id.clone(),
             key,
+            replaces: earlier.map(|earlier| earlier.stream.clone()),
             recorded: AtomicBool::new(false),
             uncounted: Mutex::default(),
             ended: SetOnce::new(),
@@ -161,6 +170,12 @@ impl Session {
     pub fn rival(&self) -> Option<(String, Duration)> {
         let (address, at) = self.rival.lock().clone()?;
         Some((address, RIVAL_MEMORY.checked_sub(at.elapsed())?))
+    }
+
+    /// Whether the stream that the Cluster's status names is a newer one. Clocks decide only between two that began together.
+    pub fn is_superseded_by(&self, stored: &Connection) -> bool {
+        let has_overtaken = self.replaces.as_ref() != Some(&stored.stream) && stored.since > self.connection.since;
+        *stored != self.connection && (self.is_recorded() || has_overtaken)
     }
 
     pub fn is_recorded(&self) -> bool {

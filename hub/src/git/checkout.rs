@@ -37,7 +37,8 @@ impl Checkout {
             Some(earlier) => earlier,
             None => Self::new(remote, &head)?,
         };
-        let wanted = if head.name.is_empty() { &head.id } else { &head.name };
+        // Into a ref, or the tidying that ends a fetch could drop what it has brought.
+        let wanted = &format!("+{}:refs/fairlead/fetched", if head.name.is_empty() { &head.id } else { &head.name });
         checkout.git(
             remote,
             &["fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", "origin", wanted],

@@ -34,7 +34,7 @@ use self::{
     scans::Scans,
     sync::{Answers, Plan},
 };
-use crate::{app::Hub, imagescan::Image, index::Key, queue::Pace, revision::Pool, status::outcome};
+use crate::{app::Hub, imagescan::Image, index::Key, polling::Pace, revision::Pool, status::outcome};
 
 type RepoKey = Key<GitRepoName>;
 

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 pub use self::markers::{Image, rewrite};
 use self::registry::{Failure, Registry};
-use crate::{app::Hub, index::Key, queue::Pace, status::outcome, versions::Range};
+use crate::{app::Hub, index::Key, polling::Pace, status::outcome, versions::Range};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 

@@ -82,7 +82,8 @@ fn docker_login(config: &str, host: &str, repository: &str) -> Result<Option<(St
     let joined = BASE64_STANDARD.decode(text(&entry["auth"])).ok().and_then(|it| String::from_utf8(it).ok());
     let joined = joined.as_deref().and_then(|joined| joined.split_once(':'));
     let (username, password) = joined.unwrap_or((text(&entry["username"]), text(&entry["password"])));
-    Ok(Some((username.into(), password.into())))
+    // Docker leaves an empty entry for a login that it keeps in a credential store.
+    Ok((!username.is_empty() || !password.is_empty()).then(|| (username.into(), password.into())))
 }
 
 impl Registry {

@@ -123,9 +123,11 @@ impl Indexed for Cluster {
                 fleet.bundles.within(&key.workspace).filter_map(|bundle| Key::of(&**bundle)).collect();
             bundles.into_iter().for_each(|bundle| fleet.reschedule(hub, bundle, &key.name));
             fleet.dependents.remove(&key);
+            let wait =
+                if after.as_ref().is_some_and(|it| it.offline().is_none()) { Duration::ZERO } else { OFFLINE_DELAY };
             for work in fleet.works_on(&key) {
                 let work = WorkKey { cluster: key.clone(), bundle: work.spec.bundle.clone() };
-                hub.index.work_queue.add_after(work, OFFLINE_DELAY);
+                hub.index.work_queue.add_after(work, wait);
             }
         }
         Some(())

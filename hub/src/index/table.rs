@@ -103,7 +103,7 @@ impl<K: Typed + Clone> Table<K> {
             return self.objects.remove(&place).map(|object| (Some(object), None));
         }
         let unreadable = |error: &_| tracing::error!(kind = %K::kind(&()), ?place, %error, "cannot read this object");
-        let object = json::parse(text).inspect_err(unreadable).ok()?;
+        let object = json::parse_clipped(text).inspect_err(unreadable).ok()?;
         Some(self.insert(place, object))
     }
 

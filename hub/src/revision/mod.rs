@@ -24,7 +24,7 @@ use tokio::time::Instant;
 
 use self::snapshot::{Snapshot, present};
 pub use self::{
-    pool::{Pool, Slots},
+    pool::Pool,
     renders::{Delivery, Holdup, Renders},
 };
 use crate::{app::Hub, audit::audit, index::BundleKey};

@@ -4,8 +4,8 @@
 //! shell that feeds them only the placements that an event touched.
 
 mod decide;
+pub mod leaving;
 mod orders;
-pub mod orphans;
 mod pass;
 mod requests;
 mod revising;
@@ -90,7 +90,10 @@ impl Scheduler {
         let Progress { revising, placing, .. } = progress;
         placing.is_edited |= bundle.settled_revision().is_none();
         let placed = Pass { hub, key, bundle, revising, placing, failure: None }.run().await;
-        self.report(key, bundle, progress).await?;
+        // A status for this generation tells the next leader that the brake has seen the edit.
+        if placed.is_ok() || !progress.placing.is_edited {
+            self.report(key, bundle, progress).await?;
+        }
         placed?;
         let due = progress.placing.next_visit().into_iter().chain(progress.revising.next_attempt()).min();
         due.inspect(|due| hub.index.bundle_queue.add_after(key.clone(), *due - Instant::now()));

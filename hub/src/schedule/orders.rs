@@ -61,7 +61,5 @@ pub fn keep_all(fleet: &Fleet, work: &Work) -> Option<String> {
     let key = WorkKey::of(work).filter(|_| !work.spec.terms.prune_now)?.cluster;
     let (cluster, view) = (fleet.cluster(&key)?, fleet.view(&key.workspace));
     let facts = Facts::of(&cluster, view.groups());
-    schedule::keep_all(work, &view, |heir| {
-        heir.spec.reach().includes(&facts) && !fairlead_render::is_skipped(&heir.spec, &facts)
-    })
+    schedule::keep_all(work, &view, |heir| fairlead_render::is_target(&heir.spec.reach(), Some(&heir.spec), &facts))
 }

@@ -74,7 +74,7 @@ impl Visitor<'_> {
             let seat = Some(self.seat(&pair, work.as_deref(), Access::Later));
             return Visited { placement: Some(Placement::pending(name, &wait)), seat, ..Visited::default() };
         }
-        if reach.includes(&facts) && !self.spec.is_some_and(|spec| fairlead_render::is_skipped(spec, &facts)) {
+        if fairlead_render::is_target(reach, self.spec, &facts) {
             return self.target(&pair, work, errand).await;
         }
         let Some(work) = work else { return Visited::default() };

@@ -1,16 +1,16 @@
-//! A Cluster's status, and the end of its Works once it is deleted.
+//! A Cluster's status.
 
 use std::time::Duration;
 
 use fairlead_shared::{
-    api::{Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
+    api::{Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, status_time},
     content::{Blob, Digest, Platform, StoreError},
     kube::ApiError,
     lease,
 };
 use jiff::Timestamp;
 
-use crate::{app::Hub, gateway::Session, index::ClusterKey, schedule::orphans};
+use crate::{app::Hub, gateway::Session, index::ClusterKey, schedule::leaving};
 
 const LARGEST_PLATFORM: usize = 4 << 20;
 /// While the hub is behind with Works, a change in nothing but a Cluster's counts waits. Most pass by themselves.
@@ -23,26 +23,16 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
         let fleet = hub.index.fleet();
         (fleet.cluster(key), fleet.works_on(key).cloned().collect::<Vec<_>>())
     };
-    let Some(cluster) = cluster else {
-        // Its workloads stay: with no Work, nothing can order their removal.
-        if hub.is_leading() && !works.is_empty() && is_gone(hub, key).await? {
-            for work in works {
-                hub.kube.delete_unchanged::<Work>(&work.metadata).await?;
-            }
-        }
-        return Ok(());
-    };
-
-    if hub.is_leading() && orphans::grant(hub, key, &cluster).await? {
-        return Ok(());
-    }
+    let is_stale = leaving::attend(hub, key, cluster.as_deref(), &works).await;
+    let is_stale = aside(hub, key, "act on the leaving or the orphans of", is_stale);
+    let Some(cluster) = cluster.filter(|_| !is_stale) else { return Ok(()) };
 
     let now = Timestamp::now();
     let mut status = cluster.status.clone().unwrap_or_default();
     let session = hub.sessions.get(key);
     let mut last_seen = now;
     let offline = match (&session, &status.connection) {
-        (Some(session), Some(stored)) if session.is_recorded() && *stored != session.connection => {
+        (Some(session), Some(stored)) if session.is_superseded_by(stored) => {
             session.end("another stream has connected for this cluster");
             return Ok(());
         }
@@ -56,7 +46,8 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
             if let Some((digest, frame)) =
                 member.platform.filter(|(digest, _)| status.platform != Some(*digest) || !session.is_recorded())
             {
-                status.platform = store_platform(hub, key, digest, &frame).await?.or(status.platform);
+                let stored = store_platform(hub, key, digest, &frame).await;
+                status.platform = aside(hub, key, "store the platform of", stored).or(status.platform);
             }
             member.unreachable.map(|why| ("MemberUnreachable", format!("the agent cannot use its own cluster: {why}")))
         }
@@ -102,7 +93,8 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
     (status.ready, status.bundles) = (counts.fraction(), counts);
     let is_busy = hub.is_ordering() || hub.index.work_queue.delay() > BEHIND;
     let may_wait = |session: &Session| session.is_recorded() && session.uncounted_for() < LONGEST_UNCOUNTED;
-    if is_busy && uncounted(&updated) == uncounted(&cluster) && session.as_deref().is_some_and(may_wait) {
+    let is_only_counts = updated.status != cluster.status && uncounted(&updated) == uncounted(&cluster);
+    if is_busy && is_only_counts && session.as_deref().is_some_and(may_wait) {
         hub.index.cluster_queue.add_after(key.clone(), COUNT_AGAIN);
         return Ok(());
     }
@@ -113,23 +105,27 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Its status, without what follows from its Works.
+/// A failure that must not keep the status from being written. It is tried again soon.
+fn aside<T: Default>(hub: &Hub, key: &ClusterKey, what: &str, result: Result<T, ApiError>) -> T {
+    result.unwrap_or_else(|error| {
+        let _ = super::outcome(what, key, Err(error));
+        hub.index.cluster_queue.add_after(key.clone(), Duration::from_secs(1));
+        T::default()
+    })
+}
+
+/// Its status, without what follows from its Works unless that is a failure.
 fn uncounted(cluster: &Cluster) -> Option<ClusterStatus> {
-    let mut status = ClusterStatus { ready: String::new(), bundles: Counts::default(), ..cluster.status.clone()? };
+    let mut status = ClusterStatus { ready: String::new(), ..cluster.status.clone()? };
+    status.bundles = Counts { failed: status.bundles.failed, ..Counts::default() };
     status.conditions.retain(|condition| condition.type_ != READY);
     Some(status)
 }
 
-/// Asks the API server, since the index may only be behind on a Cluster that has just joined.
-async fn is_gone(hub: &Hub, key: &ClusterKey) -> Result<bool, ApiError> {
-    let cluster: Option<Cluster> = hub.kube.get(&key.workspace, &key.name).await?;
-    Ok(cluster.is_none_or(|cluster| cluster.metadata.deletion_timestamp.is_some()))
-}
-
 /// `None` if what the agent sent is not a platform.
 async fn store_platform(hub: &Hub, key: &ClusterKey, digest: Digest, frame: &[u8]) -> Result<Option<Digest>, ApiError> {
-    let is_platform = |blob: &Blob| blob.bytes().len() <= LARGEST_PLATFORM && Platform::decode(blob).is_ok();
-    let Some(blob) = Blob::unpack(frame, None, digest).ok().filter(is_platform) else { return Ok(None) };
+    let blob = Blob::unpack_at_most(LARGEST_PLATFORM, frame, None, digest).ok();
+    let Some(blob) = blob.filter(|blob| Platform::decode(blob).is_ok()) else { return Ok(None) };
     let is_in_use = hub.index.fleet().platforms.contains_key(&key.beside(&digest));
     if is_in_use && hub.contents.get(&key.workspace, digest).await.is_ok() {
         return Ok(Some(digest));

@@ -34,7 +34,8 @@ pub async fn reconcile(hub: &Hub, key: &WorkKey) -> Result<(), ApiError> {
 
     let answer =
         session.answer(&key.bundle).filter(|answer| answer.ordered_at == work.spec.ordered_at.0.as_microsecond());
-    let Some(answer) = answer else { return Ok(()) };
+    // Until its Cluster is known to be online, the leader would only write that it is not.
+    let Some(answer) = answer.filter(|_| cluster.offline().is_none()) else { return Ok(()) };
     let generation = work.metadata.generation.unwrap_or_default();
     let is_done = answer.removed && work.spec.removal.is_some();
     // What a removal kept is stored before the Work goes, so that `hubctl delete` can show it.

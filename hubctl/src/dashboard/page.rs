@@ -166,7 +166,7 @@ fn bundles(Overview { bundles, git_repos, .. }: &Overview, route: &Route) -> Mar
     } }
 }
 
-fn findings(Findings { findings, unlisted }: &Findings, route: &Route) -> Markup {
+fn findings(Findings { findings, unlisted, .. }: &Findings, route: &Route) -> Markup {
     html! { section #drift aria-labelledby="drift-title" {
         h2 #drift-title { "Drift" }
         @if findings.iter().all(|finding| finding.course == Course::Repaired) { p.empty { "Nothing differs now." } }

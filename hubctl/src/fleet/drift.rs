@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fairlead_shared::{
-    api::{DiffResult, Drift, Report},
+    api::{DiffResult, Drift, ObjectStatus, Report},
     name::{BundleName, ClusterName},
     object::ObjectId,
     schedule::View,
@@ -11,7 +11,7 @@ use fairlead_shared::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Serialize;
 
-use super::{Fleet, Member};
+use super::{Fleet, Member, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Course {
@@ -19,6 +19,8 @@ pub enum Course {
     Standing,
     /// A DryRun would change it.
     DryRun,
+    /// A DryRun has failed to find out.
+    Uncompared,
     /// It was the last to be repaired there.
     Repaired,
 }
@@ -40,6 +42,9 @@ pub struct Findings {
     pub findings: Vec<Finding>,
     /// The fields and objects that differ too, and that their reports had no room for.
     pub unlisted: u32,
+    /// The clusters on which a Bundle has not been compared with what is there now, as when they are offline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unknown: Vec<ClusterName>,
 }
 
 impl Fleet {
@@ -49,7 +54,8 @@ impl Fleet {
         for work in works.filter(|work| bundle.is_none_or(|bundle| *bundle == work.spec.bundle)) {
             let Some(report) = work.status.as_ref().map(|status| &status.report) else { continue };
             unlisted += report.attention.first.iter().filter_map(|object| object.drift.rest()).sum::<u32>();
-            unlisted += report.objects.drifted.saturating_sub(report.attention.first.len() as u32);
+            unlisted +=
+                report.objects.drifted.saturating_sub(report.attention.first.iter().filter(differs).count() as u32);
             for (course, object, message, fields) in differences(report) {
                 let alike: Vec<_> = fields.iter().map(|it| (&it.path, &it.wanted, &it.found, &it.by)).collect();
                 let finding = found.entry((course, &work.spec.bundle, object, message, alike)).or_insert_with(|| {
@@ -62,16 +68,32 @@ impl Fleet {
         }
         let mut findings: Vec<_> = found.into_values().collect();
         findings.sort_by_key(|finding| (finding.course, std::cmp::Reverse(finding.clusters.len())));
-        Findings { findings, unlisted }
+        let mut subjects = self.subjects();
+        subjects.retain(|it| it.bundle.is_some() && bundle.is_none_or(|bundle| *bundle == it.name));
+        let is_unknown = |member: &&Member| {
+            let is_answered = |it: &Subject| self.work(&it.name, &member.name).is_some_and(|it| it.answer().is_some());
+            let mut unanswered = subjects.iter().filter(|it| member.cluster.offline().is_some() || !is_answered(it));
+            unanswered.any(|it| self.standing(it, member).is_some())
+        };
+        Findings { findings, unlisted, unknown: members.iter().filter(is_unknown).map(|it| it.name.clone()).collect() }
     }
 }
 
+fn differs(object: &&ObjectStatus) -> bool {
+    !object.drift.is_empty() || [DiffResult::FoundDiff, DiffResult::Failed].contains(&object.diff)
+}
+
 fn differences(report: &Report) -> impl Iterator<Item = (Course, &ObjectId, &str, &[Drift])> {
-    let differing = report.attention.first.iter().filter(|it| !it.drift.is_empty() || it.diff == DiffResult::FoundDiff);
-    let present = differing.map(|it| {
-        let course = if it.diff == DiffResult::NotEnabled { Course::Standing } else { Course::DryRun };
+    let pruned = report.pruning.first.iter().filter(|_| report.reason == "FoundDiff");
+    let present = report.attention.first.iter().filter(differs).map(|it| {
+        let course = match it.diff {
+            DiffResult::NotEnabled => Course::Standing,
+            DiffResult::Failed => Course::Uncompared,
+            _ => Course::DryRun,
+        };
         (course, &it.id, if it.drift.is_empty() { &*it.message } else { "" }, &it.drift.first[..])
     });
+    let present = present.chain(pruned.map(|it| (Course::DryRun, &it.id, &*it.message, &[][..])));
     present.chain(report.last_repair.iter().map(|it| (Course::Repaired, &it.id, "", std::slice::from_ref(&it.drift))))
 }
 
@@ -80,6 +102,7 @@ impl Course {
         match self {
             Self::Standing => "has drifted",
             Self::DryRun => "would change",
+            Self::Uncompared => "could not be compared",
             Self::Repaired => "was repaired",
         }
     }

@@ -11,7 +11,7 @@ use fairlead_shared::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Fleet, Member, Subject};
+use super::{Fleet, Member, Subject, summary::approval};
 use crate::{
     approve::{awaits_pruning, id_for},
     output::quoted,
@@ -64,7 +64,7 @@ impl Fleet {
         let (name, cluster, work) = (&subject.name, member.cluster, self.work(&subject.name, &member.name));
         let Some(pair) = subject.pair(member) else { return work.map(|work| of_work(work, cluster)) };
         let (bundle, deployed) = (pair.bundle, work.filter(|work| work.spec.removal.is_none()));
-        let is_target = pair.reach.includes(pair.facts) && !fairlead_render::is_skipped(&bundle.spec, pair.facts);
+        let is_target = fairlead_render::is_target(pair.reach, Some(&bundle.spec), pair.facts);
         let Some(status) = bundle.status.as_ref() else { return is_target.then(unscheduled) };
         let (asking, verdict) = (Asking { pair: &pair, status }, condition(&status.conditions, ROLLED_OUT));
         let unrendered = status.not_ready.first.iter().filter(|it| is_about_rendering(&it.reason));
@@ -182,10 +182,7 @@ impl Asking<'_> {
 
     fn waiting(&self, Wait { reason, message }: Wait, view: &impl View) -> Why {
         let Pair { name, cluster_name, .. } = self.pair;
-        let approve = |kind, word: &str| {
-            let awaiting = self.status.awaiting.iter().find(|awaiting| awaiting.kind == kind)?;
-            Some(format!("hubctl approve {word} {name} --id {}", awaiting.id))
-        };
+        let approve = |kind| self.status.awaiting.iter().find(|it| it.kind == kind).map(|it| approval(name, it));
         // A cluster that has the revision and is not Ready is what the others wait for.
         let laggard =
             self.status.not_ready.first.iter().find(|it| it.state != State::Pending && it.cluster != **cluster_name);
@@ -194,10 +191,10 @@ impl Asking<'_> {
         let next = match reason {
             WaitReason::Paused => Some(format!("hubctl resume {name}")),
             WaitReason::ClusterPaused => Some(format!("hubctl resume cluster {cluster_name}")),
-            WaitReason::AwaitingApproval => approve(ApprovalKind::Stage, "stage"),
-            WaitReason::EarlierStage => approve(ApprovalKind::Stage, "stage").or(Some(look)),
+            WaitReason::AwaitingApproval => approve(ApprovalKind::Stage),
+            WaitReason::EarlierStage => approve(ApprovalKind::Stage).or(Some(look)),
             WaitReason::Budget => Some(look),
-            WaitReason::Braked => approve(ApprovalKind::Removal, "removal"),
+            WaitReason::Braked => approve(ApprovalKind::Removal),
             WaitReason::Halted => Some(format!("hubctl retry {name}    # or: hubctl rollback {name}")),
             WaitReason::DependencyNotReady => {
                 let names = fairlead_shared::schedule::dependencies(self.pair, view, &[]);

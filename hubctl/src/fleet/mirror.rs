@@ -106,7 +106,7 @@ impl Mirror {
     ) -> Result<(), ApiError> {
         let (kind, mut listing, mut is_first) = (K::kind(&()).to_string(), BTreeMap::new(), true);
         let read = |text: &[u8]| {
-            let mut object: K = json::parse(text)?;
+            let mut object: K = json::parse_clipped(text)?;
             object.meta_mut().managed_fields = None;
             Ok::<_, ApiError>((key(&object), object))
         };

@@ -133,9 +133,8 @@ impl Fleet {
         };
         all.retain(|placement| placement.state != State::Ready);
         let whole = self.summary(&subject.name)?;
-        let is_about_all = whole.state != READY && State::BY_URGENCY.iter().all(|it| it.to_string() != whole.state);
         let (state, message) =
-            if is_about_all { (whole.state.clone(), whole.message.clone()) } else { (state, message) };
+            if whole.has_own_state() { (whole.state.clone(), whole.message.clone()) } else { (state, message) };
         Some(Summary { state, message, clusters, not_ready: Listing::of(all.into_iter()), ..whole })
     }
 
@@ -158,6 +157,11 @@ impl Fleet {
 }
 
 impl Summary {
+    /// Whether its state is about the Bundle as a whole, and not that of its worst cluster.
+    pub fn has_own_state(&self) -> bool {
+        State::BY_URGENCY.iter().all(|state| state.to_string() != self.state)
+    }
+
     pub fn rank(&self) -> (usize, BundleName) {
         let urgency = match &*self.state {
             "RenderFailed" | "Halted" | "RolledBack" | "ShardUnserved" => State::Failed,

@@ -13,15 +13,22 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::{
-    page::{Page, Tone},
+    page::{Page, Tone, one_line},
     progress::Progress,
 };
 
-/// Text that a program will read, as it is.
+/// Text that a program will read, as it is. A reader that has had enough, as `head` does, changes no exit code.
 pub fn print(text: &str) -> anyhow::Result<()> {
+    is_read(text).map(drop)
+}
+
+/// As [`print`], and false once nobody reads.
+pub fn is_read(text: &str) -> anyhow::Result<bool> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes())?;
-    Ok(stdout.flush()?)
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
+    }
 }
 
 /// A line for a person, on standard output.
@@ -102,7 +109,7 @@ pub fn age(time: Timestamp) -> String {
 pub fn documents(documents: impl Iterator<Item = (Option<String>, impl Serialize)>) -> anyhow::Result<()> {
     let one = |(comment, document): (Option<String>, _)| {
         let comment = comment.map(|comment| format!("# {}\n", comment.escape_debug())).unwrap_or_default();
-        format!("---\n{comment}{}\n", yaml::write(&document).strip_suffix('\n').unwrap_or_default())
+        format!("---\n{comment}{}", yaml::write(&document))
     };
     print(&documents.map(one).collect::<String>())
 }

@@ -72,7 +72,7 @@ impl From<Page> for String {
     }
 }
 
-fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     inert(&text.replace('\n', " "))
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, convert::Infallible};
 use fairlead_render::yaml;
 use fairlead_shared::{
     api::{Mode, OnRemove, Policy},
-    content::{Component, Rendered},
+    content::{Component, Manifest, Rendered},
     json::{self, text},
     object::{ObjectId, SECRET, keep_mark},
     redact::{HIDDEN, Redactor},
@@ -43,17 +43,17 @@ impl Change {
 }
 
 struct Placed<'a> {
-    text: &'a str,
+    manifest: &'a Manifest,
     component: &'a Component,
-    is_hook: bool,
 }
 
-fn objects(rendered: Option<&Rendered>) -> BTreeMap<ObjectId, Placed<'_>> {
+/// By identity, and whether it is a hook: a chart may have one object as both.
+fn objects(rendered: Option<&Rendered>) -> BTreeMap<(ObjectId, bool), Placed<'_>> {
     let components = rendered.into_iter().flat_map(|rendered| &rendered.components);
     let all = components.flat_map(|component| component.with_hooks().enumerate().map(move |it| (component, it)));
     all.map(|(component, (index, manifest))| {
         let is_hook = index >= component.manifests.len();
-        (ObjectId::of(&manifest.object()), Placed { text: manifest.text(), component, is_hook })
+        ((ObjectId::of(&manifest.object()), is_hook), Placed { manifest, component })
     })
     .collect()
 }
@@ -62,32 +62,36 @@ pub fn changes(before: Option<&Rendered>, after: Option<&Rendered>) -> Vec<Chang
     let mut redactor = Redactor::default();
     before.into_iter().chain(after).for_each(|rendered| rendered.teach(&mut redactor));
     let (old, new, mut changes) = (objects(before), objects(after), Vec::new());
-    let parse = |placed: &Placed| json::parse::<Value>(placed.text.as_bytes()).unwrap_or_default();
     let mut note = |action, what: String, detail| changes.push(Change { action, what: redactor.scrub(what), detail });
-    for (id, placed) in &new {
-        let what = format!("{id}{}", if placed.is_hook { " (hook)" } else { "" });
-        match old.get(id) {
+    for (key @ (id, is_hook), placed) in &new {
+        let what = format!("{id}{}", if *is_hook { " (hook)" } else { "" });
+        match old.get(key) {
             None => note(Action::Create, what, String::new()),
-            Some(was) if was.text != placed.text => {
-                note(Action::Update, what, diff([parse(was), parse(placed)], id.is(SECRET), &redactor))
+            Some(was) if was.manifest.text() != placed.manifest.text() => {
+                note(Action::Update, what, diff([was, placed].map(|it| it.manifest.object()), id.is(SECRET), &redactor))
             }
             Some(_) => {}
         }
     }
-    for (id, was) in old.iter().filter(|(id, was)| !new.contains_key(id) && !was.is_hook) {
+    for ((id, _), was) in old.iter().filter(|(key, _)| !new.contains_key(key) && !key.1) {
         // The more cautious of the policy that it came with and the one that it goes under.
         let now = after.map(|it| {
             it.components.iter().find(|it| it.name == was.component.name).map_or(&it.policy, |it| &it.policy)
         });
         let caution = |it: &Policy| if it.mode() == Mode::DryRun { OnRemove::Keep } else { it.on_remove_of(id) };
         let (on_remove, object) =
-            (now.into_iter().map(caution).fold(caution(&was.component.policy), Ord::max), parse(was));
+            (now.into_iter().map(caution).fold(caution(&was.component.policy), Ord::max), was.manifest.object());
         match on_remove.spares(id, keep_mark(|key| text(&object["metadata"]["annotations"][key]))) {
             Some(why) => note(Action::Keep, id.to_string(), why),
             None => note(Action::Delete, id.to_string(), String::new()),
         }
     }
-    if let Some(both) = before.zip(after).map(|(before, after)| [before, after].map(settings)).filter(|[a, b]| a != b) {
+    if let Some(mut both) = before.zip(after).map(|(old, new)| [old, new].map(settings)).filter(|[a, b]| a != b) {
+        let components = both.iter_mut().filter_map(|it| it["components"].as_array_mut()).flatten();
+        let amendments = components.filter_map(|it| it.get_mut("amend")?.as_array_mut()).flatten();
+        for amendment in amendments.filter(|it| it["target"]["kind"] == SECRET.1) {
+            amendment.get_mut("set").into_iter().for_each(|set| hide_values(set, &Value::Null, HIDDEN));
+        }
         note(Action::Update, "Components and policies".into(), diff(both, false, &redactor));
     }
     changes.sort_by_key(|change| change.action);
@@ -99,15 +103,11 @@ fn settings(rendered: &Rendered) -> Value {
     let component = |it: &Component| {
         let mut settings = json!(Component { manifests: Vec::new(), release: None, ..it.clone() });
         json::take(&mut settings, "/manifests");
-        let secrets = settings.get_mut("amend").and_then(Value::as_array_mut).into_iter().flatten();
-        secrets
-            .filter(|it| it["target"]["kind"] == SECRET.1)
-            .for_each(|it| hide_values(&mut it["set"], &Value::Null, HIDDEN));
         settings
     };
-    let Rendered { policy, service_account, health, .. } = rendered;
+    let Rendered { policy, service_account, health, ignore_conditions, .. } = rendered;
     let components: Vec<_> = rendered.components.iter().map(component).collect();
-    json!({"policy": policy, "serviceAccount": service_account, "health": health, "components": components})
+    json!({"policy": policy, "serviceAccount": service_account, "health": health, "ignoreConditions": ignore_conditions, "components": components})
 }
 
 /// However short they are. Those that `other` has otherwise become `differing`.
@@ -161,5 +161,18 @@ mod tests {
             changes[1].detail
         );
         assert!(["old", "new", "lines", "12"].iter().all(|part| !changes[1].detail.contains(part)));
+    }
+
+    #[test]
+    fn a_change_that_shows_in_no_object_is_still_a_change() {
+        let of = |pin: &str, ignored: Value| {
+            let amend = json!([{"target": {"apiVersion": "v1", "kind": "Secret", "name": "a"}, "set": {"stringData": {"pin": pin}}}]);
+            let spec = json!({"components": [{"name": "a", "amend": amend}], "ignoreConditions": ignored});
+            let recipe = Recipe::new(&serde_json::from_value(spec).unwrap(), &Default::default()).unwrap();
+            fairlead_render::render(&Inputs::default(), &recipe, None, None).unwrap()
+        };
+        let detail = |after| changes(Some(&of("12", json!([]))), Some(&after)).remove(0).detail;
+        assert_eq!(detail(of("34", json!([]))), " only a hidden value changes\n");
+        assert!(detail(of("12", json!([{"type": "Ready"}]))).contains("type: Ready"));
     }
 }

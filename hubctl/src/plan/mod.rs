@@ -14,13 +14,14 @@ use fairlead_shared::{
     content::{Blob, Digest, Keeper, Platform, Rendered, Store},
     json,
     name::{BundleName, ClusterName},
-    schedule::View,
+    schedule::{Pair, View},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use self::compare::Change;
 use crate::{
+    approve::awaits_pruning,
     connect::Hub,
     exit::{self, Ending},
     fleet::{Fleet, Member, Mirror, Scope},
@@ -123,11 +124,18 @@ impl Planner<'_> {
         let work = |member: &Member| {
             self.fleet.work(&self.name, &member.name).map(|it| &it.spec).filter(|it| it.removal.is_none())
         };
-        let is_target = |it: &Member| reach.includes(&it.facts) && !fairlead_render::is_skipped(self.spec, &it.facts);
+        let is_target = |it: &Member| fairlead_render::is_target(&reach, Some(self.spec), &it.facts);
         // Such a spec makes no new revision, so not even a range of versions is looked at again.
         let standing =
             existing.filter(|it| it.spec.substance() == self.spec.substance()).and_then(Bundle::settled_revision);
-        let stands = |it: &&Member| is_target(it) && standing.is_some() && work(it).map(|it| it.revision) == standing;
+        let is_held = |Member { name: cluster_name, cluster, facts }: &Member| {
+            let pair = Pair { name: &self.name, bundle: existing?, reach: &reach, cluster_name, cluster, facts };
+            let deployed = self.fleet.work(&self.name, cluster_name).filter(|it| it.spec.removal.is_none());
+            pair.missing_group(self.fleet, Some(self.spec), deployed)
+        };
+        let stands = |it: &&Member| {
+            is_target(it) && standing.is_some() && work(it).map(|it| it.revision) == standing || is_held(it).is_some()
+        };
         let (unchanged, mut moving): (Vec<_>, Vec<_>) = members.iter().partition(stands);
         moving.retain(|member| is_target(member) || work(member).is_some());
         let (groups, notes, settings) = (Vec::new(), BTreeSet::new(), settings(existing, self.spec));
@@ -138,6 +146,9 @@ impl Planner<'_> {
             settings,
             notes,
         };
+        let is_pruning = |it: &&Member| self.fleet.work(&self.name, &it.name).is_some_and(awaits_pruning);
+        plan.notes.extend(moving.iter().any(is_pruning).then_some(write::EARLIER_PRUNING));
+        plan.notes.extend(members.iter().find_map(is_held).map(|_| write::GROUP_MISSING));
         if moving.is_empty() {
             return Ok(plan);
         }

@@ -10,6 +10,9 @@ use crate::output::{self, Page, Tone};
 
 pub const OWN_RENDER: &str =
     "A chart reads its cluster or has random values. Here it saw an empty cluster, so the hub's render may differ.";
+pub const EARLIER_PRUNING: &str =
+    "What an earlier revision dropped, and `hubctl status` lists as to be pruned, goes too once this one is Ready.";
+pub const GROUP_MISSING: &str = "Nothing changes on the clusters of a ClusterGroup that is missing.";
 pub const MAY_STAY: &str = "An agent also keeps what was there before the Bundle, what another Bundle ships, and what belongs to a volume claim.";
 
 /// Of groups, and of created objects in one. Nothing that is deleted or updated is left out of a group.

@@ -142,7 +142,9 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
                 } else {
                     "\n"
                 };
-                output::print(&[if is_page { between } else { "" }, &now].concat())?;
+                if !output::is_read(&[if is_page { between } else { "" }, &now].concat())? {
+                    return Ok(());
+                }
                 shown = now;
             }
             tokio::time::sleep(REFRESH).await;
@@ -177,9 +179,12 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
         }
         (Some(name), None) => {
             let subject = fleet.subject(name);
-            let among = options.clusters.selector.as_ref().and_then(|_| fleet.summary_among(&subject, &members));
-            let detail =
-                Detail { summary: among.map_or_else(|| summary(name), Ok)?, placements: standings(&[subject]) };
+            let mut summary = summary(name)?;
+            if options.clusters.selector.is_some() {
+                let among = fleet.summary_among(&subject, &members);
+                summary = among.with_context(|| format!("no cluster with these labels has Bundle {name}"))?;
+            }
+            let detail = Detail { summary, placements: standings(&[subject]) };
             output::present(format, &detail, |detail| layout.bundle(&detail.summary, &detail.placements))
         }
         (None, Some(cluster)) => {
@@ -188,7 +193,8 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
                 online: members[0].cluster.offline().is_none(),
                 placements: standings(&fleet.subjects()),
             };
-            output::present(format, &model, |model| layout.cluster(&members[0], &model.placements))
+            let counts = fleet.standings(&fleet.subjects(), &members).iter().map(|it| it.report.state).collect();
+            output::present(format, &model, |model| layout.cluster(&members[0], &counts, &model.placements))
         }
         (Some(name), Some(cluster)) => {
             let subject = fleet.subject(name);

@@ -1,7 +1,7 @@
 //! The model, for a person. Each page ends with the command that goes one level deeper.
 
 use fairlead_shared::{
-    api::{ApprovalKind, Awaiting, Counts, READY, Report, StageStatus, State},
+    api::{ApprovalKind, Awaiting, Counts, DUPLICATED, READY, Report, StageStatus, State, condition},
     text::count,
 };
 
@@ -44,7 +44,8 @@ impl Layout {
         let unwell = rows.iter().take_while(|row| !is_well(row)).count();
         let shown = if self.all || rows.len() <= ROWS { rows.len() } else { unwell.min(2 * ROWS) };
         let state = if shown >= unwell { " that are Ready" } else { "" };
-        (&rows[..shown], (shown < rows.len()).then(|| format!("and {}{state}: --all lists them", rows.len() - shown)))
+        let rest = format!("{}{}{state}: --all lists them", if shown > 0 { "and " } else { "" }, rows.len() - shown);
+        (&rows[..shown], (shown < rows.len()).then_some(rest))
     }
 
     pub fn overview(self, overview: &Overview, workspace: &str, is_filtered: bool) -> Page {
@@ -123,8 +124,8 @@ impl Layout {
         let (shown, rest) = self.cut(all, is_well);
         if !shown.is_empty() {
             page.table(header, shown.iter().map(row));
-            rest.iter().for_each(|rest| _ = page.line(Tone::Faint, 0, rest));
         }
+        rest.iter().for_each(|rest| _ = page.line(Tone::Faint, 0, rest));
     }
 
     pub fn bundle(self, summary: &Summary, placements: &[Standing]) -> Page {
@@ -135,7 +136,7 @@ impl Layout {
             clusters.fraction()
         );
         page.line(Tone::of(state), 0, &title);
-        let is_its_own = State::BY_URGENCY.iter().all(|of_cluster| of_cluster.to_string() != *state);
+        let is_its_own = summary.has_own_state();
         if is_its_own {
             page.line(Tone::Plain, 2, message);
         }
@@ -181,9 +182,8 @@ impl Layout {
         page
     }
 
-    pub fn cluster(self, Member { name, cluster, facts }: &Member, placements: &[Standing]) -> Page {
+    pub fn cluster(self, Member { name, cluster, facts }: &Member, counts: &Counts, placements: &[Standing]) -> Page {
         let (mut page, status) = (Page::default(), cluster.status.clone().unwrap_or_default());
-        let counts: Counts = placements.iter().map(|placement| placement.report.state).collect();
         let state = if cluster.offline().is_some() { "Offline" } else { "Online" };
         page.line(Tone::of(state), 0, &format!("Cluster {name}: {state}, {} Bundles Ready", counts.fraction()));
         let known = [
@@ -196,7 +196,7 @@ impl Layout {
         page.line(Tone::Plain, 2, &known.join("; "));
         let notes = [
             cluster.offline().map(|(_, message)| message.to_owned()),
-            status.conditions.get(2).map(|duplicated| duplicated.message.clone()),
+            condition(&status.conditions, DUPLICATED).map(|duplicated| duplicated.message.clone()),
             cluster.spec.paused.then(|| format!("it is paused: `hubctl resume cluster {name}` ends that")),
             (!status.orphans.is_empty()).then(|| format!("it has orphans: see `hubctl cluster orphans {name}`")),
         ];

@@ -22,7 +22,7 @@ use crate::{Fault, directory::Directory, kustomize, overlay, recipe::ONLY_COMPON
 
 pub const CONFIGS: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 /// Where Fleet's agent looks for the account that a bundle names.
-const ACCOUNTS: &str = "cattle-fleet-system";
+pub const ACCOUNTS: &str = "cattle-fleet-system";
 
 /// The Bundle has the `given` name, or else the file's, or else the `default`.
 pub fn translate(

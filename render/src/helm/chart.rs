@@ -106,14 +106,20 @@ impl Traits {
 
     /// The part of a platform that this chart can tell from another.
     pub fn seen_of(&self, platform: &Platform, own: &BTreeSet<Api>) -> Value {
-        let names = platform
-            .apis
-            .union(own)
-            .flat_map(|api| [api.api_version.clone(), format!("{}/{}", api.api_version, api.kind)]);
+        // Another render would give it new passwords, which must not come of a change that nobody made to it.
+        if self.is_random && !self.looks_up {
+            return Value::Null;
+        }
+        let names = platform.apis.union(own).flat_map(names);
         let is_asked =
             |name: &String| self.asked_apis.contains(name) || self.asks_any_api && self.names.contains(group_of(name));
         json!([self.asks_version.then_some(&platform.version), names.filter(is_asked).collect::<BTreeSet<_>>()])
     }
+}
+
+/// What `.Capabilities.APIVersions` has for an API.
+pub fn names(api: &Api) -> [String; 2] {
+    [api.api_version.clone(), format!("{}/{}", api.api_version, api.kind)]
 }
 
 impl Chart {

@@ -1,8 +1,10 @@
 //! Sorts a release's objects into those that it owns, its hooks, and what Helm never runs by itself.
 
+use std::collections::HashSet;
+
 use fairlead_shared::{
     content::{Hook, HookDeletion, HookEvent, Manifest, Release},
-    json::{map_at, text},
+    json::{map_at, take, text},
     object::{CRD, ObjectId},
 };
 use serde::de::DeserializeOwned;
@@ -37,10 +39,18 @@ fn known<T: DeserializeOwned>(list: &Value) -> Vec<T> {
     text(list).split(',').filter_map(|word| serde_json::from_value(word.trim().to_lowercase().into()).ok()).collect()
 }
 
-/// Whether this is a hook only for tests or rollbacks.
-pub fn never_runs(object: &Value) -> bool {
-    let events = &object["metadata"]["annotations"]["helm.sh/hook"];
-    !events.is_null() && known::<HookEvent>(events).is_empty()
+/// Drops what Helm would not apply: hooks only for tests or rollbacks, and a CRD that another `crds/` has already.
+pub fn sift(documents: &mut Vec<Document>) {
+    let mut crds = HashSet::new();
+    documents.retain_mut(|Document { origin, object }| {
+        if is_from_crds(&origin.to_string()) && ObjectId::of(object).is(CRD) {
+            // Helm reads no annotation there, and charts from the time of `crd-install` still have one.
+            take(object, "/metadata/annotations/helm.sh~1hook");
+            return crds.insert(ObjectId::of(object));
+        }
+        let events = &object["metadata"]["annotations"]["helm.sh/hook"];
+        events.is_null() || !known::<HookEvent>(events).is_empty()
+    });
 }
 
 impl Sorter {

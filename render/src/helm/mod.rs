@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 pub use self::{
     chart::Chart,
     fetch::{Keyring, chart_key, fetch, local_folder},
-    hooks::{Sorter, never_runs},
+    hooks::{Sorter, sift},
     relay::Member,
     values::{Supplied, ValuesRef},
 };
@@ -122,10 +122,7 @@ impl<'a> Session<'a> {
         self.platform.iter_mut().for_each(|platform| platform.apis.extend(chart.apis.iter().cloned()));
         let (Some(member), Some(platform)) = (member, &self.platform) else {
             if let Some(platform) = &self.platform {
-                let names = platform
-                    .apis
-                    .iter()
-                    .flat_map(|api| [api.api_version.clone(), format!("{}/{}", api.api_version, api.kind)]);
+                let names = platform.apis.iter().flat_map(chart::names);
                 command.arg(format!("--kube-version={}", platform.version));
                 command.args(names.collect::<BTreeSet<_>>().into_iter().map(|name| format!("--api-versions={name}")));
             }

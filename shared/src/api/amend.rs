@@ -9,6 +9,7 @@ use super::{Free, is_default};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Amendment {
+    /// The object to set fields on.
     pub target: ObjectRef,
     /// Part of an object, merged into the target as server-side apply merges it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -35,6 +36,7 @@ pub struct FieldCopy {
     /// A JSON pointer into `set`.
     #[schemars(pattern("^/."))]
     pub to: String,
+    /// The field whose value is copied.
     pub from: FieldRef,
 }
 

@@ -67,6 +67,7 @@ pub struct BundleSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub overrides: Vec<Override>,
+    /// How the agent treats the objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Policy,
     /// Rules for kinds whose readiness the agent cannot tell, or tells wrongly.
@@ -190,8 +191,10 @@ pub struct ComponentSpec {
     /// Evaluates `${{ }}` in the manifests of `path` and `resources`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub template: bool,
+    /// A Helm chart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<Helm>,
+    /// A kustomization.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kustomize: Option<Kustomize>,
     /// Folders in the source's `overlays/`, whose files replace, add to or patch its own, in order.
@@ -212,6 +215,7 @@ pub struct ComponentSpec {
     /// Fields to set on objects that this Bundle does not own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub amend: Vec<Amendment>,
+    /// Replaces the Bundle's field by field, except that `ignore` and `alsoDelete` add up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Policy,
     /// How long it may take to become ready before it counts as Failed. Defaults to 5m.

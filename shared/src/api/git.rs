@@ -76,9 +76,11 @@ pub struct GitRepoSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("maxProperties" = 1))]
 pub struct GitRef {
+    /// Follows this branch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(r"^[^\s~^:?*\[\\]+$"))]
     pub branch: Option<String>,
+    /// Follows this tag.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(r"^[^\s~^:?*\[\\]+$"))]
     pub tag: Option<String>,

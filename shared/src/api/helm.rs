@@ -32,6 +32,7 @@ pub struct Helm {
     /// Paths in the source.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values_files: Vec<String>,
+    /// Merged over `valuesFiles`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Free,
     /// Further values, in order, as Rancher Fleet merges them.
@@ -46,6 +47,7 @@ pub struct Helm {
     /// Top-level values, each given as the text of a YAML document.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub template_values: BTreeMap<String, String>,
+    /// Does not check the values against the chart's `values.schema.json`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_schema_validation: bool,
     /// Does not fetch the dependencies that a chart in the source lacks.
@@ -123,12 +125,16 @@ pub struct Patch {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Override {
+    /// The name of one Cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_name: Option<ClusterName>,
+    /// Matches the labels of Clusters.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_selector: Option<Selector>,
+    /// The name of one ClusterGroup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_group: Option<GroupName>,
+    /// Matches the labels of ClusterGroups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_group_selector: Option<Selector>,
     /// The component to change. Defaults to all.
@@ -140,6 +146,7 @@ pub struct Override {
     /// Merged into a chart's values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Free,
+    /// Added to the component's `patches`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Patch>,
     /// Folders in the source's `overlays/`, whose files replace, add to or patch its own.

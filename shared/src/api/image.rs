@@ -57,8 +57,10 @@ pub struct ImageScanSpec {
 #[serde(deny_unknown_fields)]
 #[schemars(extend("maxProperties" = 1))]
 pub struct TagPolicy {
+    /// Picks the highest semantic version in a range.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub semver: Option<Semver>,
+    /// Picks by the order of the tags' text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alphabetical: Option<Alphabetical>,
 }

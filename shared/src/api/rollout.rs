@@ -43,12 +43,16 @@ pub enum OnFailure {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Stage {
     pub name: StageName,
+    /// The name of one Cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_name: Option<ClusterName>,
+    /// Matches the labels of Clusters.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_selector: Option<Selector>,
+    /// The name of one ClusterGroup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_group: Option<GroupName>,
+    /// Matches the labels of ClusterGroups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_group_selector: Option<Selector>,
     /// How many of its clusters must be ready before the next stage. Defaults to all that are not offline or paused.
@@ -75,6 +79,7 @@ pub struct Window {
     /// When it opens: minute, hour, day of month, month, day of week.
     #[schemars(length(max = 256), pattern(r"^\s*\S+(\s+\S+){4}\s*$|^@[a-z]+$|\$\{\{"))]
     pub cron: String,
+    /// How long it stays open, such as `3h`.
     pub duration: Period,
     /// Such as `Europe/Berlin`, or `${{ cluster.values.tz }}`. Defaults to UTC.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,6 +95,7 @@ pub struct Window {
     "message": "give either name or selector",
 }]))]
 pub struct Dependency {
+    /// The name of one Bundle.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<BundleName>,
     /// Matches the labels of Bundles.

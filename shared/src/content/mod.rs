@@ -99,10 +99,20 @@ impl Blob {
     }
 
     pub fn unpack(packed: &[u8], base: Option<&Blob>, digest: Digest) -> Result<Self, FormatError> {
+        Self::unpack_at_most(LARGEST_BLOB, packed, base, digest)
+    }
+
+    /// A longer blob does not match its digest.
+    pub fn unpack_at_most(
+        limit: usize,
+        packed: &[u8],
+        base: Option<&Blob>,
+        digest: Digest,
+    ) -> Result<Self, FormatError> {
         let mut decoder = zstd::Decoder::with_ref_prefix(packed, base.map_or(&[][..], |base| &base.bytes))?;
         decoder.window_log_max(LARGEST_WINDOW_LOG)?;
         let mut bytes = Vec::new();
-        decoder.take(LARGEST_BLOB as u64).read_to_end(&mut bytes)?;
+        decoder.take(limit as u64).read_to_end(&mut bytes)?;
         Some(Self::new(bytes)).filter(|blob| blob.digest == digest).ok_or(FormatError::Digest)
     }
 }

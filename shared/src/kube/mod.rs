@@ -131,7 +131,8 @@ impl Kube {
         media_type: &'static str,
         body: &impl Serialize,
     ) -> Result<Bytes, ApiError> {
-        self.call(method, path, (header::CONTENT_TYPE, media_type), json::bytes(body).into()).await
+        let body = if media_type == APPLY_PATCH { json::as_yaml(body) } else { json::bytes(body) };
+        self.call(method, path, (header::CONTENT_TYPE, media_type), body.into()).await
     }
 
     async fn call(&self, method: Method, path: &Path, media: Media, body: Bytes) -> Result<Bytes, ApiError> {

@@ -39,7 +39,7 @@ impl Kube {
     }
 
     pub async fn replace_status<K: Typed>(&self, object: &K) -> Result<K, ApiError> {
-        Ok(json::parse(&self.write(Method::PUT, &object.path().join("status"), JSON, object).await?)?)
+        Ok(json::parse_clipped(&self.write(Method::PUT, &object.path().join("status"), JSON, object).await?)?)
     }
 
     /// Replaces an object, or creates it if there is none.
@@ -69,7 +69,7 @@ impl Kube {
     }
 
     pub async fn merge<K: Typed>(&self, namespace: &str, name: &str, patch: &Value) -> Result<K, ApiError> {
-        Ok(json::parse(&self.patch(&K::collection(namespace).join(name), MERGE_PATCH, patch).await?)?)
+        Ok(json::parse_clipped(&self.patch(&K::collection(namespace).join(name), MERGE_PATCH, patch).await?)?)
     }
 
     /// Deletes the object that `metadata` describes, unless it has changed since.

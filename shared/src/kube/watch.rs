@@ -79,7 +79,7 @@ impl Head {
 impl Kube {
     pub async fn list<T: DeserializeOwned>(&self, path: &Path) -> Result<Vec<T>, ApiError> {
         let mut objects = Vec::new();
-        self.pages(path, JSON, |object| objects.push(json::parse(object))).await?;
+        self.pages(path, JSON, |object| objects.push(json::parse_clipped(object))).await?;
         Ok(objects.into_iter().collect::<Result<_, _>>()?)
     }
 

@@ -94,6 +94,8 @@ impl Pair<'_> {
         let stages = self.reach.rollout.iter().flat_map(|rollout| &rollout.stages);
         let mut staged = stages.filter_map(|stage| stage.cluster_group.as_ref()).filter(is_missing);
         let name = had.next().or_else(|| staged.next().filter(|_| self.reach.includes(self.facts)))?;
+        // A purge is a decision about the cluster, whatever its groups.
+        let name = Some(name).filter(|_| !self.facts.is_purged)?;
         Some(WaitReason::GroupMissing.because(format!("ClusterGroup {name} is missing, so nothing changes here")))
     }
 

@@ -71,6 +71,7 @@ spec:
                             items:
                               properties:
                                 from:
+                                  description: The field whose value is copied.
                                   properties:
                                     apiVersion:
                                       type: string
@@ -106,6 +107,7 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           target:
+                            description: The object to set fields on.
                             properties:
                               apiVersion:
                                 type: string
@@ -142,9 +144,7 @@ spec:
                         none.
                       type: boolean
                     helm:
-                      description: |-
-                        Values are merged in this order, the later winning: the chart's own, `valuesFiles`, `values`, those of overrides,
-                        `layers`, `templateValues`, `valuesFrom`.
+                      description: A Helm chart.
                       nullable: true
                       properties:
                         chart:
@@ -194,6 +194,7 @@ spec:
                           description: Does not fetch the dependencies that a chart in the source lacks.
                           type: boolean
                         skipSchemaValidation:
+                          description: Does not check the values against the chart's `values.schema.json`.
                           type: boolean
                         templateValues:
                           additionalProperties:
@@ -201,6 +202,7 @@ spec:
                           description: Top-level values, each given as the text of a YAML document.
                           type: object
                         values:
+                          description: Merged over `valuesFiles`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         valuesFiles:
@@ -259,6 +261,7 @@ spec:
                           type: string
                       type: object
                     kustomize:
+                      description: A kustomization.
                       nullable: true
                       properties:
                         dir:
@@ -308,8 +311,8 @@ spec:
                       type: string
                     policy:
                       description: >-
-                        A component's policy replaces the Bundle's field by field, except that their
-                        `ignore` and `alsoDelete` lists add up.
+                        Replaces the Bundle's field by field, except that `ignore` and `alsoDelete` add
+                        up.
                       properties:
                         allowCoOwnership:
                           description: Allows taking over an object that has an owner reference.
@@ -455,6 +458,7 @@ spec:
                         type: string
                       type: array
                     name:
+                      description: The name of one Bundle.
                       maxLength: 63
                       nullable: true
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -464,6 +468,7 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -494,6 +499,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                   type: object
@@ -567,14 +573,17 @@ spec:
                   description: Changes for the clusters that match every one of its `cluster…` fields.
                   properties:
                     clusterGroup:
+                      description: The name of one ClusterGroup.
                       maxLength: 63
                       nullable: true
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     clusterGroupSelector:
+                      description: Matches the labels of ClusterGroups.
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -605,17 +614,21 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     clusterName:
+                      description: The name of one Cluster.
                       maxLength: 63
                       nullable: true
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     clusterSelector:
+                      description: Matches the labels of Clusters.
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -646,6 +659,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     component:
@@ -679,6 +693,7 @@ spec:
                         type: string
                       type: array
                     patches:
+                      description: Added to the component's `patches`.
                       items:
                         description: As in a kustomization's `patches`.
                         properties:
@@ -714,9 +729,7 @@ spec:
                 description: Holds new revisions and withdrawals. Drift is still repaired.
                 type: boolean
               policy:
-                description: >-
-                  A component's policy replaces the Bundle's field by field, except that their
-                  `ignore` and `alsoDelete` lists add up.
+                description: How the agent treats the objects.
                 properties:
                   allowCoOwnership:
                     description: Allows taking over an object that has an owner reference.
@@ -852,14 +865,17 @@ spec:
                         that no earlier stage has.
                       properties:
                         clusterGroup:
+                          description: The name of one ClusterGroup.
                           maxLength: 63
                           nullable: true
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                         clusterGroupSelector:
+                          description: Matches the labels of ClusterGroups.
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements that must all hold.
                               items:
                                 properties:
                                   key:
@@ -890,17 +906,21 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all be there, with these values.
                               type: object
                           type: object
                         clusterName:
+                          description: The name of one Cluster.
                           maxLength: 63
                           nullable: true
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                         clusterSelector:
+                          description: Matches the labels of Clusters.
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements that must all hold.
                               items:
                                 properties:
                                   key:
@@ -931,6 +951,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all be there, with these values.
                               type: object
                           type: object
                         minReady:
@@ -973,6 +994,7 @@ spec:
                           pattern: ^\s*\S+(\s+\S+){4}\s*$|^@[a-z]+$|\$\{\{
                           type: string
                         duration:
+                          description: How long it stays open, such as `3h`.
                           minLength: 2
                           pattern: ^([0-9]{1,4}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
                           type: string
@@ -1029,6 +1051,7 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -1059,6 +1082,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     clusterName:
@@ -1072,6 +1096,7 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -1102,6 +1127,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                   type: object
@@ -1126,6 +1152,7 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -1156,6 +1183,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     clusterName:
@@ -1169,6 +1197,7 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -1199,6 +1228,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                   type: object
@@ -1558,6 +1588,7 @@ spec:
                       pattern: ^\s*\S+(\s+\S+){4}\s*$|^@[a-z]+$|\$\{\{
                       type: string
                     duration:
+                      description: How long it stays open, such as `3h`.
                       minLength: 2
                       pattern: ^([0-9]{1,4}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
                       type: string
@@ -1788,6 +1819,7 @@ spec:
                 description: Matches the labels of Clusters. `{}` matches every one.
                 properties:
                   matchExpressions:
+                    description: Requirements that must all hold.
                     items:
                       properties:
                         key:
@@ -1818,6 +1850,7 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
+                    description: Labels that must all be there, with these values.
                     type: object
                 type: object
             required:
@@ -2189,6 +2222,7 @@ spec:
                 maxProperties: 1
                 properties:
                   branch:
+                    description: Follows this branch.
                     nullable: true
                     pattern: ^[^\s~^:?*\[\\]+$
                     type: string
@@ -2204,6 +2238,7 @@ spec:
                     nullable: true
                     type: string
                   tag:
+                    description: Follows this tag.
                     nullable: true
                     pattern: ^[^\s~^:?*\[\\]+$
                     type: string
@@ -2257,6 +2292,7 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -2287,6 +2323,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                     clusterName:
@@ -2300,6 +2337,7 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
@@ -2330,6 +2368,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all be there, with these values.
                           type: object
                       type: object
                   type: object
@@ -2611,6 +2650,7 @@ spec:
                 maxProperties: 1
                 properties:
                   alphabetical:
+                    description: Picks by the order of the tags' text.
                     nullable: true
                     properties:
                       order:
@@ -2622,6 +2662,7 @@ spec:
                         type: string
                     type: object
                   semver:
+                    description: Picks the highest semantic version in a range.
                     nullable: true
                     properties:
                       range:
