@@ -4,13 +4,13 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, bail};
 use fairlead_shared::{
+    address::Address,
     kube::{Kube, labelled},
     lease::{Claimant, Loss},
     name::{ClusterName, Workspace},
     retry::patiently,
     server::{self, Admin},
     token::Token,
-    trust::Address,
 };
 use prometheus_client::registry::Registry;
 use secrecy::{ExposeSecret, SecretString};

@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::Context;
 use fairlead_shared::{
+    address::Address,
     api::{NameRef, SHARD_LABEL},
     credentials::Credentials,
     dial::REPLICA_NAME,
@@ -18,8 +19,8 @@ use fairlead_shared::{
     lease::{self, Claimant},
     limits,
     name::{ShardName, Workspace},
+    published::Published,
     server::{self, Admin, Logs},
-    trust::{Address, Published},
 };
 use kube::ResourceExt;
 use prometheus_client::registry::Registry;

@@ -10,12 +10,13 @@ use std::{
 };
 
 use fairlead_shared::{
+    address::Address,
     api::SHARD_LABEL,
     json,
     kube::{Typed, labelled, watch::Event},
     lease::{self, Claimant},
+    random,
     server::Admin,
-    trust::{self, Address},
 };
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -53,7 +54,7 @@ struct Replica {
 
 impl Replicas {
     pub fn new(namespace: &str, address: Address) -> Self {
-        let own = format!("fairlead-hub-{}", trust::unique());
+        let own = format!("fairlead-hub-{}", random::unique());
         Self { namespace: namespace.into(), own, address, is_in_touch: true.into(), seen: Mutex::default() }
     }
 

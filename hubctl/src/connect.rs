@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use fairlead_shared::{
     kube::{ApiError, Kube},
     name::Workspace,
-    trust::Published,
+    published::Published,
 };
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use fairlead_shared::{
+    address::Address,
     api::{self, Bundle, CONFIG_MAP, CONFIG_REFUSED, Cluster, DUPLICATED, condition},
     dial::dial,
     json,
     kube::{Path, Typed},
     lease,
+    published::Published,
     text::{causes, count},
-    trust::{Address, Published},
 };
 use futures::future::try_join_all;
 use jiff::Timestamp;

@@ -10,12 +10,12 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use fairlead_shared::{
+    address::Address,
     api::{Cluster, Period},
     json,
     kube::Kube,
     name::{ClusterName, Workspace},
     token::Token,
-    trust::Address,
 };
 use include_dir::{Dir, include_dir};
 use k8s_openapi::api::core::v1::Secret;

@@ -5,8 +5,8 @@ use fairlead_shared::{
     api::{Labels, Period},
     kube::Typed,
     name::ClusterName,
+    published::Published,
     token::{Grant, Token},
-    trust::Published,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;

@@ -26,11 +26,7 @@ use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 use tower::{BoxError, ServiceExt};
 
-use crate::{
-    content::Digest,
-    text::causes,
-    trust::{self, Address},
-};
+use crate::{address::Address, content::Digest, text::causes, trust};
 
 /// In every replica's certificate, since the addresses that replicas have among themselves change.
 pub const REPLICA_NAME: &str = "replica.fairlead.invalid";

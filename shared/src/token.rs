@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     content::Digest,
     json,
-    kube::{Path, Typed, labelled},
+    kube::{Path, Typed, datum, labelled},
     name::{ClusterName, Workspace},
 };
 
@@ -37,7 +37,7 @@ pub struct MalformedToken;
 
 impl Token {
     pub fn generate(workspace: Workspace, pin: Digest) -> Self {
-        Self { workspace, pin, secret: BASE64.encode(crate::trust::random::<24>()).into() }
+        Self { workspace, pin, secret: BASE64.encode(crate::random::bytes::<24>()).into() }
     }
 
     /// The token's text. It is a credential, which is why this is not `Display`.
@@ -107,7 +107,7 @@ impl Grant {
     }
 
     pub fn of(secret: &Secret) -> Option<Self> {
-        json::parse(&secret.data.as_ref()?.get(GRANT_KEY)?.0).ok().filter(|grant: &Self| grant.format == FORMAT)
+        json::parse(datum(secret, GRANT_KEY)?).ok().filter(|grant: &Self| grant.format == FORMAT)
     }
 
     /// The grant in `secret`, if it is the one for `token`.

@@ -6,7 +6,7 @@ use anyhow::Context;
 use fairlead_shared::{
     content::{Digest, read_versioned},
     json,
-    kube::{ApiError, Kube, labelled},
+    kube::{ApiError, Kube, datum, labelled},
     name::{ClusterName, Workspace},
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -55,7 +55,7 @@ impl Identity {
     }
 
     fn read(secret: Secret) -> anyhow::Result<Self> {
-        let field = |name: &str| secret.data.as_ref().and_then(|data| data.get(name)).map(|bytes| &bytes.0[..]);
+        let field = |name: &str| datum(&secret, name);
         let key = KeyPair::from_pem(str::from_utf8(field(KEY).unwrap_or_default())?).context(KEY)?;
         let membership = field(MEMBERSHIP).map(|json| read_versioned(json, FORMAT)).transpose().context(MEMBERSHIP)?;
         Ok(Self { key, membership, secret })

@@ -14,15 +14,16 @@ use std::{
 use anyhow::{anyhow, bail, ensure};
 use fairlead_proto::{AgentMessage, Greeting, Hello, JoinRequest, Resend, agent_message::Body};
 use fairlead_shared::{
+    address::Address,
     content::Blob,
     dial::dial,
     kube::Kube,
     name::{BundleName, ClusterName},
+    random,
     retry::Retry,
     server::Admin,
     text,
     token::Token,
-    trust::{self, Address},
 };
 use tokio::{sync::mpsc, time::Instant};
 use tokio_stream::wrappers::ReceiverStream;
@@ -39,7 +40,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// A stream that lasted this long worked, so the next failure starts from a short wait again.
 const STEADY: Duration = Duration::from_secs(10);
 
-static INSTANCE: LazyLock<String> = LazyLock::new(trust::unique);
+static INSTANCE: LazyLock<String> = LazyLock::new(random::unique);
 
 pub(crate) struct Link {
     hub: Address,

@@ -7,8 +7,8 @@ use fairlead_shared::{
     kube::{Kube, Path},
     name::BundleName,
     object::ObjectId,
+    random,
     text::cut,
-    trust,
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -92,7 +92,7 @@ impl Events {
         while let Some(Note { deed, bundle, id, api_version, uid, message }) = receiver.recv().await {
             let now = format!("{:.0}", Timestamp::now());
             let event = json!({
-                "metadata": {"name": format!("fairlead.{}", trust::unique())},
+                "metadata": {"name": format!("fairlead.{}", random::unique())},
                 "involvedObject": {
                     "apiVersion": api_version, "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": uid,
                 },

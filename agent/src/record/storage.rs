@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use fairlead_shared::{
     content::{Blob, Digest, FormatError, Keeper, Store, StoreError},
-    kube::{ApiError, Kube, Typed, labelled, place},
+    kube::{ApiError, Kube, Typed, datum, labelled, place},
     name::BundleName,
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -98,8 +98,11 @@ impl Records {
             Some(snapshot) => Some(self.store.get(snapshot).await?.blob),
             None => None,
         };
-        let blob =
-            Blob::unpack(field(secret, FRAME), snapshot.as_ref(), digest(secret, DIGEST).unwrap_or([0; 32].into()));
+        let blob = Blob::unpack(
+            datum(secret, FRAME).unwrap_or_default(),
+            snapshot.as_ref(),
+            digest(secret, DIGEST).unwrap_or([0; 32].into()),
+        );
         let damaged = |error| StoreError::Damaged(place(&secret.metadata).1.into(), error);
         let record = blob.and_then(|blob| Record::decode(&blob)).map_err(damaged)?;
         Ok(Ledger { record, records: self.clone(), snapshot, is_stored: true, is_changed: false, has_failed: false })
@@ -198,10 +201,6 @@ impl Ledger {
     }
 }
 
-fn field<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
-    secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |bytes| &bytes.0)
-}
-
 fn digest(secret: &Secret, key: &str) -> Option<Digest> {
-    str::from_utf8(field(secret, key)).ok()?.parse().ok()
+    str::from_utf8(datum(secret, key)?).ok()?.parse().ok()
 }

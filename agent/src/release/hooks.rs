@@ -112,7 +112,7 @@ impl Runner {
                 if ledger.releases[key].run.is_uninstall() {
                     // No new revision will come to start another run, so this one tries the hook again.
                     edit(ledger, &|it| {
-                        (it.run.id, it.run.failure) = (fairlead_shared::trust::unique(), None);
+                        (it.run.id, it.run.failure) = (fairlead_shared::random::unique(), None);
                         it.run.phases[when as usize].created = phase.finished;
                     });
                     return Err(Failure::lasting(message));

@@ -13,7 +13,7 @@ use fairlead_shared::{
     content::{Component, Hook, HookEvent},
     kube::{ApiError, Kube, Path},
     name::BundleName,
-    trust,
+    random,
 };
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
@@ -88,7 +88,7 @@ impl Released {
 
 impl Run {
     pub fn new(kind: RunKind) -> Self {
-        Self { id: trust::unique(), kind, phases: Default::default(), failure: None }
+        Self { id: random::unique(), kind, phases: Default::default(), failure: None }
     }
 
     /// An upgrade with no hook left to run.

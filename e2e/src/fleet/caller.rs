@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use fairlead_agent::link::{self, Action, Inbox, Incoming, Membership};
 use fairlead_proto::{AgentMessage, Answer, Hello, HubMessage, JoinRequest, Member, agent_message::Body};
 use fairlead_shared::{
+    address::Address,
     api::Report,
     content::{Blob, Platform},
     dial::{Client, dial},
     json,
     name::BundleName,
     token::Token,
-    trust::Address,
 };
 use rcgen::KeyPair;
 use tokio::sync::{mpsc, watch};

@@ -73,7 +73,7 @@ impl Front {
 fn tls() -> Result<(String, TlsAcceptor), Box<dyn std::error::Error>> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.distinguished_name.push(rcgen::DnType::CommonName, fairlead_shared::trust::unique());
+    params.distinguished_name.push(rcgen::DnType::CommonName, fairlead_shared::random::unique());
     let (ca, key) = (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
     let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &ca)?;
     let config = rustls::ServerConfig::builder_with_provider(fairlead_shared::trust::provider())

@@ -8,13 +8,13 @@ use fairlead_e2e::{Caller, Workspace, scratch_dir, shared_hub};
 use fairlead_proto::{AgentMessage, Answer, Member, Resend, agent_message::Body, hub_message};
 use fairlead_render::{Inputs, Recipe, directory, yaml};
 use fairlead_shared::{
+    address::Address,
     api::{Period, Report, State},
     content::{Blob, Digest, Platform, Rendered, Source},
     facts::Facts,
     json::{self, bytes},
     template,
     token::Token,
-    trust::Address,
 };
 use proptest::{
     collection::vec,

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use fairlead_shared::{
     content::Digest,
     kube::{ApiError, Kube, labelled},
+    published::Published,
     retry::patiently,
-    trust::{self, Published},
+    trust,
 };
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use k8s_openapi::{ByteString, api::core::v1::Secret};

@@ -13,8 +13,8 @@ use fairlead_shared::{
     content::Digest,
     kube::{ApiError, labelled},
     name::ClusterName,
+    random,
     token::{Grant, Token},
-    trust,
 };
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -167,7 +167,7 @@ async fn store(
     cluster.labels_mut().extend(grant.labels.clone());
     cluster.spec.purge = false;
     cluster.spec.public_key = Some(ByteString(key.into()));
-    let id = cluster.spec.id.get_or_insert_with(trust::unique).clone();
+    let id = cluster.spec.id.get_or_insert_with(random::unique).clone();
     hub.learn(if is_new { hub.kube.create(&cluster).await? } else { hub.kube.replace(&cluster).await? });
     audit!("join", token.workspace, cluster = %name, "joined");
     Ok(id)

@@ -12,9 +12,9 @@ use std::{
 use fairlead_proto::{Answer, LARGEST_ANSWER, Read, RelayedRead, answer::Outcome, hub_message::Body, read::Question};
 use fairlead_render::Member;
 use fairlead_shared::{
+    address::Address,
     api::Cluster,
     dial::{Client, dial_replica},
-    trust::Address,
 };
 use parking_lot::Mutex;
 use tokio::{

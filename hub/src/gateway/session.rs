@@ -15,8 +15,8 @@ use fairlead_shared::{
     content::Digest,
     json,
     name::BundleName,
+    random,
     text::cut,
-    trust,
 };
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -130,7 +130,7 @@ impl Session {
             cluster,
             connection: Connection {
                 replica: replica.into(),
-                stream: trust::unique(),
+                stream: random::unique(),
                 agent: cut(hello.instance.clone(), VALUE_BYTES),
                 since: status_time(Timestamp::now()),
             },

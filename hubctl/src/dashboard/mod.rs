@@ -18,7 +18,7 @@ use axum::{
     response::{Html, IntoResponse, Response, Sse, sse::Event},
     routing::get,
 };
-use fairlead_shared::{name::Workspace, server, trust};
+use fairlead_shared::{name::Workspace, random, server};
 use futures::{Stream, stream};
 use tokio::sync::watch;
 
@@ -64,7 +64,7 @@ pub async fn run(options: Options, hub: Hub) -> anyhow::Result<()> {
     let (address, mirror) = (listener.local_addr()?, Mirror::default());
     let serve = async {
         // Other users of this machine can reach loopback too, but not with the rights of this one's kubeconfig.
-        let base = format!("/{}{}/", trust::unique(), trust::unique());
+        let base = format!("/{}{}/", random::unique(), random::unique());
         let routes = Router::new().route(&base, get(show)).route(&format!("{base}changes"), get(changes));
         let routes = ASSETS.into_iter().fold(routes, |routes, (file, kind, text)| {
             routes.route(&format!("{base}{file}"), get(async move || ([(header::CONTENT_TYPE, kind)], text)))

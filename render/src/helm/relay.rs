@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_shared::{content::Platform, json, object::group_of, trust};
+use fairlead_shared::{content::Platform, json, object::group_of, random};
 use serde_json::{Value, json};
 use tiny_http::{Header, Method, Response, Server};
 
@@ -30,7 +30,7 @@ pub fn serve<T>(
     helm: impl FnOnce(&[u8]) -> T,
 ) -> Result<(T, Relayed), String> {
     let server = Server::http("127.0.0.1:0").map_err(|error| format!("cannot listen on loopback: {error}"))?;
-    let prefix = format!("/{}{}", trust::unique(), trust::unique());
+    let prefix = format!("/{}{}", random::unique(), random::unique());
     let kubeconfig = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "member",
         "clusters": [{"name": "member", "cluster": {"server": format!("http://{}{prefix}", server.server_addr())}}],

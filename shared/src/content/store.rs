@@ -11,7 +11,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::me
 use serde_json::json;
 
 use super::{Blob, Digest, FormatError};
-use crate::kube::{ApiError, Kube, Path, Typed, labelled};
+use crate::kube::{ApiError, Kube, Path, Typed, datum, labelled};
 
 /// The type of our Secrets, and the label that says whose they are.
 const STORE_LABEL: &str = "fairlead.dev/content";
@@ -145,11 +145,11 @@ impl Store {
     }
 
     async fn unpack(&self, head: &Secret, base: Option<&Blob>, digest: Digest) -> Result<Blob, StoreError> {
-        let mut packed = data(head).to_vec();
+        let mut packed = datum(head, DATA).unwrap_or_default().to_vec();
         let names: Vec<_> = digests(&head.metadata, PIECES).map(Self::piece_name).collect();
         let mut pieces = stream::iter(names).map(|name| self.fetch(name)).buffered(PIECES_AT_ONCE);
         while let Some(piece) = pieces.try_next().await? {
-            packed.extend_from_slice(data(&piece));
+            packed.extend_from_slice(datum(&piece, DATA).unwrap_or_default());
         }
         Blob::unpack(&packed, base, digest).map_err(|error| StoreError::Damaged(Self::head_name(digest), error))
     }
@@ -191,8 +191,4 @@ impl Store {
 fn digests<'a>(metadata: &'a ObjectMeta, annotation: &str) -> impl Iterator<Item = Digest> + use<'a> {
     let listed = metadata.annotations.as_ref().and_then(|annotations| annotations.get(annotation));
     listed.into_iter().flat_map(|listed| listed.split(',')).filter_map(|digest| digest.parse().ok())
-}
-
-fn data(secret: &Secret) -> &[u8] {
-    secret.data.as_ref().and_then(|data| data.get(DATA)).map_or(&[], |data| &data.0)
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::client::Body;
 use prometheus_client::{
     encoding::EncodeLabelSet,
@@ -187,6 +187,11 @@ pub fn labelled<'a>(namespace: &str, name: &str, labels: impl IntoIterator<Item 
 /// An object's namespace and name.
 pub fn place(metadata: &ObjectMeta) -> (&str, &str) {
     (metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+}
+
+/// The value of one key of a Secret.
+pub fn datum<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+    Some(&secret.data.as_ref()?.get(key)?.0)
 }
 
 /// Orders the versions of one kind's objects. `None` for an API server whose versions are not numbers.
