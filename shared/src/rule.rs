@@ -5,36 +5,26 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cel::{Context, Env, ExecutionError, Program};
+use cel::{Context, Env, ExecutionError, IdedExpr};
 use serde_json::Value;
 
-/// With the bound on brackets, this keeps the parser's and the interpreter's recursion shallow.
 pub const MAX_LENGTH: usize = 1024;
-const MAX_BRACKETS: usize = 16;
+/// Of brackets, and of chained operators. The parser takes a lot of stack for each level.
+const MAX_DEPTH: u16 = 32;
 const DEADLINE: Duration = Duration::from_millis(250);
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 
 /// A condition on an object. The object's top-level fields are its variables.
-pub struct Rule(Program);
+pub struct Rule(IdedExpr);
 
 impl Rule {
     pub fn compile(source: &str) -> Result<Self, String> {
         if source.len() > MAX_LENGTH {
             return Err(format!("the expression has {} bytes; the limit is {MAX_LENGTH}", source.len()));
         }
-        let brackets = source.bytes().scan(0usize, |depth, byte| {
-            match byte {
-                b'(' | b'[' | b'{' => *depth += 1,
-                b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            Some(*depth)
-        });
-        if brackets.max() > Some(MAX_BRACKETS) {
-            return Err(format!("the expression nests more than {MAX_BRACKETS} brackets"));
-        }
-        ENV.compile(source).map(Self).map_err(|errors| errors.to_string().lines().next().unwrap_or_default().into())
+        let parsed = ENV.parser().max_recursion_depth(MAX_DEPTH).parse(source);
+        parsed.map(Self).map_err(|errors| errors.to_string().lines().next().unwrap_or_default().into())
     }
 
     /// The expression's value, with one variable. A missing key is an error.
@@ -49,7 +39,7 @@ impl Rule {
         let mut context = Context::with_env(ENV.clone());
         context.set_interrupt(&late);
         variables.for_each(|(name, value)| context.add_variable_from_value(name, convert(value)));
-        self.0.execute(&context)
+        context.resolve(&self.0)
     }
 
     /// Whether the rule holds. It does not while a field that it reads is missing, since a status starts out empty.
@@ -106,6 +96,8 @@ mod tests {
     fn hostile_expressions_end_without_a_crash() {
         assert!(holds(&format!("{}true{}", "(".repeat(400), ")".repeat(400)), json!({})).is_err());
         assert!(holds(&format!("{}1 > 0", "1+".repeat(500)), json!({})).is_err());
+        assert!(holds(&format!("{}1{}", "[')',".repeat(160), "]".repeat(160)), json!({})).is_err());
+        assert_eq!(holds(&format!("{}true{}", "(".repeat(32), ")".repeat(32)), json!({})), Ok(true));
         let endless = "spec.a.all(x, spec.a.all(y, spec.a.all(z, true)))";
         assert!(holds(endless, json!({"spec": {"a": vec![0; 2000]}})).is_err());
     }

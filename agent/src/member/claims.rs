@@ -33,7 +33,8 @@ struct Object {
 
 #[derive(Default)]
 struct Users {
-    wants: BTreeMap<BundleName, User>,
+    /// In order of names. Most objects have one, and a map would make room for eleven.
+    wants: Vec<(BundleName, User)>,
     /// As last read from the object, for when it has been deleted.
     holder: Option<BundleName>,
 }
@@ -72,7 +73,7 @@ impl Claims {
             all.insert(id.clone(), Arc::downgrade(&object));
             object
         });
-        object.users.lock().wants.insert(bundle.clone(), User::default());
+        object.users.lock().enter(bundle);
         Claim { object, bundle: bundle.clone() }
     }
 }
@@ -86,7 +87,7 @@ impl Claim {
     /// Says which manifest this Work wants the object to have, if any. An orphan insists on none.
     pub fn wish(&self, wish: Option<(Hash, &Bell)>, is_orphan: bool) {
         let mut users = self.object.users.lock();
-        let Some(user) = users.wants.get_mut(&self.bundle) else { return };
+        let Some((_, user)) = users.wants.iter_mut().find(|(bundle, _)| *bundle == self.bundle) else { return };
         let wish = wish.filter(|_| !is_orphan).map(|(hash, bell)| (hash, bell.clone()));
         let said = |user: &User| (user.wish.as_ref().map(|(hash, _)| *hash), user.is_orphan);
         if said(&std::mem::replace(user, User { wish, is_orphan })) != said(user) {
@@ -96,11 +97,11 @@ impl Claim {
 
     pub fn is_held_by_orphan(&self) -> bool {
         let users = self.object.users.lock();
-        users.holder.as_ref().and_then(|holder| users.wants.get(holder)).is_some_and(|holder| holder.is_orphan)
+        users.holder.as_ref().and_then(|holder| users.get(holder)).is_some_and(|holder| holder.is_orphan)
     }
 
     pub fn is_claimed_by(&self, bundle: &BundleName) -> bool {
-        self.object.users.lock().wants.contains_key(bundle)
+        self.object.users.lock().get(bundle).is_some()
     }
 
     /// The other Work that holds the object and still wants it, and the manifest that it wants. `marked` is the Work
@@ -111,28 +112,38 @@ impl Claim {
             users.holder = Some(marked.clone());
         }
         let holder = users.holder.as_ref().filter(|holder| **holder != self.bundle)?;
-        Some((holder.clone(), users.wants.get(holder)?.wish.as_ref()?.0))
+        Some((holder.clone(), users.get(holder)?.wish.as_ref()?.0))
     }
 
     /// Another Work that has the object in its inventory: one that wants it, if there is any.
     pub fn other_user(&self) -> Option<BundleName> {
         let users = self.object.users.lock();
-        let others = users.wants.iter().filter(|(bundle, _)| **bundle != self.bundle);
+        let others = users.wants.iter().filter(|(bundle, _)| *bundle != self.bundle);
         others.min_by_key(|(_, user)| user.wish.is_none()).map(|(bundle, _)| bundle.clone())
     }
 
     /// Gives the claim up now, while this Work still has its turn.
     pub fn release(&self) {
         let mut users = self.object.users.lock();
-        if users.wants.remove(&self.bundle).is_some() {
+        if users.wants.extract_if(.., |(bundle, _)| *bundle == self.bundle).next().is_some() {
             users.ring_all_but(&self.bundle);
         }
     }
 }
 
 impl Users {
+    fn get(&self, bundle: &BundleName) -> Option<&User> {
+        self.wants.iter().find(|(other, _)| other == bundle).map(|(_, user)| user)
+    }
+
+    fn enter(&mut self, bundle: &BundleName) {
+        self.wants.retain(|(other, _)| other != bundle);
+        self.wants.reserve_exact(1);
+        self.wants.insert(self.wants.partition_point(|(other, _)| other < bundle), (bundle.clone(), User::default()));
+    }
+
     fn ring_all_but(&self, bundle: &BundleName) {
-        let others = self.wants.iter().filter(|(other, _)| *other != bundle);
+        let others = self.wants.iter().filter(|(other, _)| other != bundle);
         others.filter_map(|(_, user)| user.wish.as_ref()).for_each(|(_, bell)| bell.ring(Ring::Forced));
     }
 }

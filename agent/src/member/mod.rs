@@ -11,6 +11,7 @@ mod watches;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fairlead_shared::kube::Kube;
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
@@ -31,9 +32,23 @@ pub use self::{
 use crate::release::Releases;
 
 /// How many objects one Work handles at once.
-pub const WORK_CONCURRENCY: usize = 16;
+const WORK_CONCURRENCY: usize = 16;
 /// Several times that, so that a Work that is stuck on a slow webhook leaves room for the others.
 const MEMBER_CONCURRENCY: usize = 3 * WORK_CONCURRENCY;
+
+/// The results of a step for each of a Work's objects, in order. Only the steps under way take memory.
+pub async fn for_each<I, F: Future>(objects: Vec<I>, step: impl FnMut(I) -> F) -> Vec<F::Output> {
+    let (mut waiting, mut running) = (objects.into_iter().map(step).enumerate(), FuturesUnordered::new());
+    let mut results = Vec::new();
+    loop {
+        let room = WORK_CONCURRENCY - running.len();
+        running.extend(waiting.by_ref().take(room).map(|(index, step)| step.map(move |result| (index, result))));
+        let Some(result) = running.next().await else { break };
+        results.push(result);
+    }
+    results.sort_unstable_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
 
 pub struct Member {
     /// With the agent's own rights.

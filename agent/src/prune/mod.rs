@@ -21,7 +21,6 @@ use fairlead_shared::{
     content::Rendered,
     object::{ObjectId, SECRET},
 };
-use futures::{StreamExt, stream};
 use tokio::{sync::Notify, time::Instant};
 
 pub use self::dependents::claim_owners;
@@ -31,7 +30,7 @@ use self::{
 };
 use crate::{
     apply::{Pass, wave},
-    member::{Claim, WORK_CONCURRENCY},
+    member::{Claim, for_each},
     record::{Entry, Ledger, Standing},
     release::{self, Runner, When},
 };
@@ -117,9 +116,7 @@ impl Pruner {
             .objects
             .iter_mut()
             .filter_map(|(id, leaver)| leaver.bell.answer(&mut leaver.progress.due).map(|_| (id, leaver)));
-        let looks: Vec<_> =
-            rung.map(|(id, leaver)| leaver.look(pass, id, &inventory[id].standing.api_version)).collect();
-        stream::iter(looks).buffer_unordered(WORK_CONCURRENCY).collect::<()>().await;
+        for_each(rung.collect(), |(id, leaver)| leaver.look(pass, id, &inventory[id].standing.api_version)).await;
         self.releases.values_mut().for_each(Runner::keep_ring);
         self.amendments.values_mut().for_each(|leaver| _ = leaver.bell.answer(&mut leaver.progress.due));
         self.find_owners(pass, estate, may_act).await;
@@ -273,10 +270,10 @@ impl Pruner {
         let standing = |id: &ObjectId| &estate.ledger.inventory[id].standing;
         let leavers =
             self.objects.iter_mut().filter(|(id, leaver)| chosen(id, leaver) && !estate.is_dry_run(standing(id)));
-        let (ids, acts): (Vec<_>, Vec<_>) = leavers
-            .map(|(id, leaver)| (id.clone(), leaver.act(pass, id, &standing(id).api_version, &estate.claims[id])))
-            .unzip();
-        let steps: Vec<_> = stream::iter(acts).buffered(WORK_CONCURRENCY).collect().await;
+        let leavers: Vec<_> = leavers.collect();
+        let ids: Vec<_> = leavers.iter().map(|(id, _)| (*id).clone()).collect();
+        let steps =
+            for_each(leavers, |(id, leaver)| leaver.act(pass, id, &standing(id).api_version, &estate.claims[id])).await;
 
         let is_done = steps.iter().all(|step| !matches!(step, Step::Waiting));
         for (id, step) in ids.into_iter().zip(steps).filter(|(_, step)| !matches!(step, Step::Waiting)) {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashSet};
 
 use fairlead_shared::api::{LISTED, Mode};
-use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
@@ -12,7 +11,7 @@ use super::{
 };
 use crate::{
     apply::{Diary, Gate, Item, Pass},
-    member::{Actor, Deed, Ring, WORK_CONCURRENCY},
+    member::{Actor, Deed, Ring, for_each},
     prune::Estate,
     record::Entry,
     release,
@@ -178,8 +177,8 @@ impl Worker {
         if self.plan.veto.as_ref().is_some_and(|(_, progress)| progress.due.is_some_and(|due| due > pass.began)) {
             return false;
         }
-        let suspects: Vec<_> = self.plan.items().filter(|item| item.is_suspect).map(|item| item.vet(pass)).collect();
-        let mut results = stream::iter(suspects).buffered(WORK_CONCURRENCY).collect::<Vec<_>>().await.into_iter();
+        let suspects = self.plan.items().filter(|item| item.is_suspect).collect();
+        let mut results = for_each(suspects, |item| item.vet(pass)).await.into_iter();
         let (mut earlier, mut veto) = (self.plan.veto.take(), None);
         for (_, _, item) in self.plan.items_mut().filter(|(_, _, item)| item.is_suspect) {
             let result = results.next().unwrap_or(Ok(()));

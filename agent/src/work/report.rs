@@ -115,7 +115,7 @@ impl Worker {
             kept: ledger.kept.clone(),
             outdated: self.plan.readings.is_outdated,
             repairs: ledger.repairs,
-            last_repair: ledger.last_repair.clone(),
+            last_repair: ledger.last_repair.clone().map(Box::new),
             ..report
         }
     }

@@ -7,14 +7,13 @@ use fairlead_shared::{
     content::Component,
     object::{CRD, ObjectId},
 };
-use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::plan::{Stage, standing};
 use crate::{
     apply::{Gate, Item, Pass, Verdict},
     health::Health,
-    member::{Claim, Deed, Ring, WORK_CONCURRENCY},
+    member::{Claim, Deed, Ring, for_each},
     record::{Entry, Ledger},
     release::{self, When},
 };
@@ -153,11 +152,10 @@ async fn sync_wave(
             None => item.progress.verdict = if pass.is_orphan { Verdict::applied() } else { Verdict::gated() },
         }
     }
-    let syncs: Vec<_> = rung
-        .iter_mut()
-        .map(|(entry, item, claim, ring)| item.sync(pass, component, entry, *claim, gate, *ring))
-        .collect();
-    stream::iter(syncs).buffer_unordered(WORK_CONCURRENCY).collect::<()>().await;
+    for_each(rung.iter_mut().collect(), |(entry, item, claim, ring)| {
+        item.sync(pass, component, entry, *claim, gate, *ring)
+    })
+    .await;
     for (entry, item, ..) in rung.into_iter().filter(|_| !is_dry_run) {
         if ledger.inventory.get(&item.id) != Some(&entry) {
             ledger.edit().inventory.insert(item.id.clone(), entry);

@@ -93,7 +93,8 @@ impl Worker {
                 told = None;
             }
             if self.damage.is_none() {
-                self.pass().await;
+                // Boxed, or every idle Work would carry the room for one.
+                Box::pin(self.pass()).await;
             }
             let is_over = self.ledger.content.is_none() && self.unsaved.is_none();
             works.set_orphan(&self.bundle, self.ledger.orphan && !is_over);

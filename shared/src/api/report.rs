@@ -36,7 +36,7 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "is_default")]
     pub repairs: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_repair: Option<Repair>,
+    pub last_repair: Option<Box<Repair>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

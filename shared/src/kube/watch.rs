@@ -105,15 +105,26 @@ impl Kube {
 
     async fn pages(&self, path: &Path, accept: &'static str, mut each: impl FnMut(&[u8])) -> Result<String, ApiError> {
         let first = path.clone().query("limit", PAGE);
-        let mut next = if self.is_cached { first.clone().query("resourceVersion", "0") } else { first.clone() };
+        let start = if self.is_cached { first.clone().query("resourceVersion", "0") } else { first.clone() };
+        let fetch = async |path: Path| self.call(Method::GET, &path, (header::ACCEPT, accept), Bytes::new()).await;
+        let mut answer = fetch(start).await?;
         loop {
-            let answer = self.call(Method::GET, &next, (header::ACCEPT, accept), Bytes::new()).await?;
-            let page: Page = serde_json::from_slice(&answer)?;
-            page.items.into_iter().flatten().for_each(|object| each(object.get().as_bytes()));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => next = first.clone().query("continue", &token),
-                None => return Ok(page.metadata.resource_version.unwrap_or_default()),
-            }
+            let Page { metadata, items } = serde_json::from_slice(&answer)?;
+            let objects = items.into_iter().flatten().map(|object| object.get().as_bytes());
+            let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) else {
+                objects.for_each(each);
+                return Ok(metadata.resource_version.unwrap_or_default());
+            };
+            // The server prepares the next page meanwhile, once the connection has had its turn to ask for it.
+            let take_in = async {
+                for (index, object) in objects.enumerate() {
+                    if index % 16 == 0 {
+                        tokio::task::yield_now().await;
+                    }
+                    each(object);
+                }
+            };
+            answer = tokio::join!(biased; fetch(first.clone().query("continue", &token)), take_in).0?;
         }
     }
 
