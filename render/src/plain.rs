@@ -41,9 +41,9 @@ pub fn read(field: &str, component: &ComponentSpec, source: &Source, faults: &mu
     if files.is_empty() && !component.allow_empty {
         faults.push(Fault::at(format!("{field}.path"), format!("there is no YAML or JSON file at {written:?}")));
     }
-    let (mut documents, mut aliases) = (Vec::new(), yaml::Aliases::default());
+    let (mut documents, mut budget) = (Vec::new(), yaml::Budget::default());
     for (file, bytes) in files {
-        match yaml::documents(file, bytes, &mut aliases) {
+        match yaml::documents(file, bytes, &mut budget) {
             Ok(read) => documents.extend(read),
             Err(fault) => faults.push(fault),
         }

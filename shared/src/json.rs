@@ -63,21 +63,36 @@ pub fn depth(bytes: &[u8]) -> usize {
     depths(bytes).max().unwrap_or_default()
 }
 
+/// About how many keys and values a JSON text has.
+pub fn count(bytes: &[u8]) -> usize {
+    1 + syntax(bytes).filter(|byte| matches!(byte, b'{' | b'[' | b',' | b':')).count()
+}
+
 /// At each byte. A bracket counts as inside itself.
 fn depths(bytes: &[u8]) -> impl Iterator<Item = usize> {
-    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    syntax(bytes).scan(0usize, |depth, byte| {
+        let before = *depth;
+        match byte {
+            b'{' | b'[' => *depth += 1,
+            b'}' | b']' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(before.max(*depth))
+    })
+}
+
+/// A JSON text with a space for each byte of its strings.
+fn syntax(bytes: &[u8]) -> impl Iterator<Item = u8> {
+    let (mut quoted, mut escaped) = (false, false);
     bytes.iter().map(move |byte| {
-        let before = depth;
         match byte {
             _ if escaped => escaped = false,
             b'\\' => escaped = true,
             b'"' => quoted = !quoted,
             _ if quoted => {}
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => {}
+            _ => return *byte,
         }
-        depth.max(before)
+        b' '
     })
 }
 

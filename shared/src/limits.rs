@@ -8,6 +8,9 @@ use std::{
 /// Of a Bundle's files, and of its rendered output.
 pub const BUNDLE_BYTES: usize = 64 << 20;
 pub const BUNDLE_OBJECTS: usize = 20_000;
+/// Of keys, scalars, maps and lists in what one component reads. Ordinary manifests reach the size limit first, but as a
+/// tree, tiny values take up to a hundred times their text.
+pub const VALUES: usize = 5_000_000;
 /// Of maps and lists within one object.
 pub const NESTING: usize = 256;
 pub const RENDER_TIME: Duration = Duration::from_secs(120);

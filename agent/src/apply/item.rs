@@ -218,13 +218,14 @@ impl Item {
             current: None,
             is_ceded: &mut self.is_ceded,
         };
-        let mut result = visit.run(gate, true).await;
+        // Boxed, so that the objects that wait for their turn take little memory.
+        let mut result = Box::pin(visit.run(gate, true)).await;
         for _ in 1..LOOKS {
             if !result.as_ref().is_err_and(|failure| failure.kind == FailureKind::Stale) {
                 break;
             }
             tracker.doubt();
-            result = visit.run(gate, false).await;
+            result = Box::pin(visit.run(gate, false)).await;
         }
         let current = visit.current;
         // This version of the kind may no longer be served.

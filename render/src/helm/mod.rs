@@ -227,11 +227,11 @@ impl<'a> Session<'a> {
 
 /// Helm's output as documents, each with the template that it came from.
 fn split(field: &str, output: &[u8]) -> Result<Vec<Document>, Fault> {
-    let (output, mut aliases, mut documents) =
-        (format!("\n{}", String::from_utf8_lossy(output)), yaml::Aliases::default(), Vec::new());
+    let (output, mut budget, mut documents) =
+        (format!("\n{}", String::from_utf8_lossy(output)), yaml::Budget::default(), Vec::new());
     for (index, part) in output.split("\n---\n# Source: ").enumerate() {
         let (file, text) = if index == 0 { (field, part) } else { part.split_once('\n').unwrap_or((part, "")) };
-        let read = yaml::documents(file, format!("{text}\n").as_bytes(), &mut aliases)?;
+        let read = yaml::documents(file, format!("{text}\n").as_bytes(), &mut budget)?;
         documents.extend(read.into_iter().map(|document| Document { origin: Origin::at(file), ..document }));
     }
     Ok(documents)

@@ -11,18 +11,18 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use serde_path_to_error::Segment;
 
-pub(crate) use self::tree::Aliases;
+pub(crate) use self::tree::Budget;
 use crate::{Fault, manifest::Document};
 
 /// Each document of a YAML or JSON file.
-pub(crate) fn documents(file: &str, bytes: &[u8], aliases: &mut Aliases) -> Result<Vec<Document>, Fault> {
+pub(crate) fn documents(file: &str, bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, Fault> {
     let text = decode(file, bytes)?;
     let first_value = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().next();
     let is_json = text.trim_start().starts_with('{') && first_value.is_some_and(|first| first.is_ok());
     if is_json && !text.contains("\n---") {
-        return json_documents(file, &text);
+        return json_documents(file, &text, budget);
     }
-    let trees = tree::parse(file, &text, aliases, None)?;
+    let trees = tree::parse(file, &text, budget, None)?;
     Ok(trees.into_iter().map(|(line, object)| Document { origin: Origin::line(file, line), object }).collect())
 }
 
@@ -55,7 +55,7 @@ pub(crate) fn read_config<T: DeserializeOwned + Default>(file: &str, bytes: &[u8
 
 fn read_one<T: DeserializeOwned>(file: &str, bytes: &[u8], prepare: fn(&mut Value)) -> Result<Option<T>, Fault> {
     let mut lines = tree::Lines::new();
-    let mut documents = tree::parse(file, &decode(file, bytes)?, &mut Aliases::default(), Some(&mut lines))?;
+    let mut documents = tree::parse(file, &decode(file, bytes)?, &mut Budget::default(), Some(&mut lines))?;
     documents.retain(|(_, document)| !document.is_null());
     if let Some((line, _)) = documents.get(1) {
         return Err(Fault::new(Origin::line(file, *line), "this file can have only one document"));
@@ -101,7 +101,7 @@ fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Fault> {
     Ok(text)
 }
 
-fn json_documents(file: &str, text: &str) -> Result<Vec<Document>, Fault> {
+fn json_documents(file: &str, text: &str, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
     while let Some(value) = values.next() {
@@ -112,6 +112,7 @@ fn json_documents(file: &str, text: &str) -> Result<Vec<Document>, Fault> {
         if json::depth(value.as_bytes()) > limits::NESTING {
             return Err(Fault::new(origin, tree::too_deep()));
         }
+        budget.count(json::count(value.as_bytes())).map_err(|cause| Fault::new(origin.clone(), cause))?;
         let object: Value = json::parse(value.as_bytes()).map_err(|error| Fault::new(origin.clone(), error))?;
         documents.push(Document { origin, object });
     }
@@ -124,7 +125,7 @@ mod tests {
     use proptest::{collection, prelude::*, test_runner::RngSeed};
 
     fn error(text: &str) -> String {
-        documents("a.yaml", text.as_bytes(), &mut Aliases::default()).err().unwrap().to_string()
+        documents("a.yaml", text.as_bytes(), &mut Budget::default()).err().unwrap().to_string()
     }
 
     #[test]
@@ -166,5 +167,17 @@ mod tests {
             let value = serde_json::json!({"a": value});
             prop_assert_eq!(read::<Value>("a.yaml", write(&value).as_bytes()), Ok(Some(value)));
         }
+    }
+
+    #[test]
+    fn too_many_values_or_brackets_are_refused_by_the_name_of_their_limit() {
+        for text in ["a: [1, 2, 3]", r#"{"a": [1, 2, 3]}"#] {
+            let mut budget = Budget::default();
+            budget.count(limits::VALUES - 6).unwrap();
+            assert!(documents("a", text.as_bytes(), &mut budget).is_ok());
+            assert!(documents("a", b"{}", &mut budget).err().unwrap().cause.ends_with("the limit of 5000000"));
+        }
+        let error = read::<Value>("a", "[".repeat(100_000).as_bytes()).unwrap_err();
+        assert!(error.cause.ends_with("the limit of 256"), "{error}");
     }
 }

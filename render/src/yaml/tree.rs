@@ -1,9 +1,9 @@
-//! From the parser's events to JSON values, within the limits on nesting and on what aliases expand to.
+//! From the parser's events to JSON values, within the limits on nesting, on values and on what aliases expand to.
 
 use std::collections::HashMap;
 
 use fairlead_shared::{content::Origin, json, limits};
-use granit_parser::{Event, Options, Parser, ScalarStyle};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
 use super::scalar;
@@ -15,9 +15,12 @@ const ALIASED_NODES: usize = 1_000_000;
 /// The line of each value, by JSON pointer.
 pub type Lines = HashMap<String, usize>;
 
-/// What aliases have expanded to so far, over all the files that share this.
+/// What has been read so far, over all the files that share this.
 #[derive(Default)]
-pub struct Aliases(Size);
+pub struct Budget {
+    aliased: Size,
+    written: usize,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -53,7 +56,7 @@ enum Key {
 struct Builder<'a> {
     open: Vec<Open>,
     anchors: HashMap<usize, (Value, Size)>,
-    aliases: &'a mut Aliases,
+    budget: &'a mut Budget,
     /// With the line that each starts on.
     documents: Vec<(usize, Value)>,
 }
@@ -65,16 +68,19 @@ pub fn too_deep() -> String {
 pub fn parse(
     file: &str,
     text: &str,
-    aliases: &mut Aliases,
+    budget: &mut Budget,
     mut lines: Option<&mut Lines>,
 ) -> Result<Vec<(usize, Value)>, Fault> {
     let mut options = Options::default();
     (options.block_scalar_indent_at_least_one, options.strict_indentation) = (true, false);
     (options.flow_nesting_limit, options.block_nesting_limit) = (limits::NESTING + 1, limits::NESTING + 1);
-    let mut builder = Builder { open: Vec::new(), anchors: HashMap::new(), aliases, documents: Vec::new() };
+    let mut builder = Builder { open: Vec::new(), anchors: HashMap::new(), budget, documents: Vec::new() };
     for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) =
-            event.map_err(|error| Fault::new(Origin::line(file, error.marker().line()), error.info()))?;
+        let (event, span) = event.map_err(|error| {
+            let cause =
+                if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) { too_deep() } else { error.info() };
+            Fault::new(Origin::line(file, error.marker().line()), cause)
+        })?;
         let (line, starts_node) = (span.start.line(), event.is_node());
         if starts_node && builder.open.is_empty() {
             builder.anchors.clear();
@@ -97,6 +103,7 @@ pub fn parse(
 
 impl Builder<'_> {
     fn take(&mut self, event: Event) -> Result<(), String> {
+        self.budget.count(event.is_node().into())?;
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
@@ -115,7 +122,7 @@ impl Builder<'_> {
             Event::Alias { anchor_id, .. } => {
                 let (value, size) =
                     self.anchors.get(&anchor_id).ok_or("this alias has no finished anchor in its document")?;
-                self.aliases.spend(*size)?;
+                self.budget.spend(*size)?;
                 self.place(value.clone(), *size, 0)
             }
             Event::SequenceStart { anchor_id, .. } => self.begin(Value::Array(Vec::new()), anchor_id),
@@ -136,7 +143,7 @@ impl Builder<'_> {
         if self.open.len() + size.height > limits::NESTING {
             return Err(too_deep());
         } else if anchor != 0 {
-            self.aliases.spend(size)?;
+            self.budget.spend(size)?;
             self.anchors.insert(anchor, (value.clone(), size));
         }
         let Some(parent) = self.open.last_mut() else {
@@ -170,10 +177,18 @@ impl Builder<'_> {
     }
 }
 
-impl Aliases {
+impl Budget {
+    pub fn count(&mut self, values: usize) -> Result<(), String> {
+        self.written += values;
+        if self.written > limits::VALUES {
+            return Err(format!("there are more keys and values up to here than the limit of {}", limits::VALUES));
+        }
+        Ok(())
+    }
+
     fn spend(&mut self, size: Size) -> Result<(), String> {
-        self.0.add(size, 0);
-        if self.0.nodes > ALIASED_NODES || self.0.bytes > limits::BUNDLE_BYTES {
+        self.aliased.add(size, 0);
+        if self.aliased.nodes > ALIASED_NODES || self.aliased.bytes > limits::BUNDLE_BYTES {
             return Err(format!(
                 "aliases expand to more than the limit of {ALIASED_NODES} values or {} MiB",
                 limits::BUNDLE_BYTES >> 20
