@@ -1,7 +1,7 @@
-# Upgrades every agent, by delivering the agent's own chart. First copy that here:
+# Upgrades every agent, by delivering the agent's own chart. Set `image` and `hub` below, and then:
 #
 #   cp -r deploy/charts/fairlead-agent examples/agent-upgrade/chart
-#   hubctl apply examples/agent-upgrade --wait
+#   hubctl apply examples/agent-upgrade --wait --timeout 1h
 #
 # A new pod replaces the old one only after the hub has accepted it, so a mistake here cuts no cluster off.
 targets:

@@ -7,6 +7,7 @@ use fairlead_shared::{
     api::{Ask, CLUSTER_LABEL, Cluster, Listing, Period, Removal, Request, Work},
     kube::Typed,
     name::{BundleName, ClusterName},
+    schedule::View,
     text::count,
 };
 use kube::ResourceExt;
@@ -15,6 +16,7 @@ use serde_json::json;
 use crate::{
     connect::{Hub, explain},
     exit::Ending,
+    fleet::{Mirror, Scope},
     join::RELEASE,
     output::{self, Data, Page, Progress},
     render::Portrait,
@@ -114,6 +116,16 @@ async fn end_orphans(
     let known = orphans(&cluster);
     if let Some(other) = bundles.iter().find(|bundle| !known.first.contains(bundle)) {
         bail!("{other} is not among the orphans in `hubctl cluster orphans {name}`");
+    }
+    let fleet = Mirror::load(hub, &Scope::Cluster(name.clone())).await?;
+    let member = fleet.member(name).with_context(|| hub.missing::<Cluster>(name))?;
+    let is_wanted = |it: &&BundleName| {
+        fleet.bundle(it).is_some_and(|it| fairlead_render::is_target(&it.spec.reach(), Some(&it.spec), &member.facts))
+    };
+    if let Some(wanted) = bundles.iter().find(is_wanted) {
+        bail!(
+            "Bundle {wanted} targets {name}, and will take this orphan on: see `hubctl why {wanted} --cluster {name}`"
+        );
     }
     hub.leave(&cluster, Ask::Orphans { bundles: bundles.clone(), forget }, &hub.user().await?).await?;
     let is_left = |bundle: &BundleName, cluster: &Cluster, works: &[Work]| {

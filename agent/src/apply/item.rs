@@ -12,12 +12,12 @@ use tokio::sync::Notify;
 
 use super::{
     Current, Effect, Failure, FailureKind, MANAGER, Pass, Progress, Verdict, Writer, compose, marks,
-    visit::{Memory, Visit},
+    visit::{Memory, Visit, note_finish},
     wave,
 };
 use crate::{
     drift,
-    health::{self, Health, PodWatch},
+    health::{Health, PodWatch, UNSEEN},
     member::{Bell, Claim, Deed, Ring, Scope, Seen, Tracker},
     record::{Entry, Finish, Hash},
 };
@@ -188,15 +188,8 @@ impl Item {
         if is_new && gate == Gate::Closed && entry.previous.is_none() {
             return (self.progress.verdict, self.health) = (Verdict::gated(), Health::Skipped);
         }
-        let (last, is_present) = match tracker.seen() {
-            Seen::Present(live) => (Current::new(&self.id, live).ok(), true),
-            Seen::Left(live) => (Current::new(&self.id, live).ok(), false),
-            Seen::Unknown | Seen::Absent => (None, false),
-        };
-        last.iter().for_each(|last| note_finish(&self.id, last, entry));
-        self.memory.is_cut_short |= last.is_some() && !is_present && entry.finished.is_none();
-        if let Some(last) =
-            last.filter(|last| ring == Ring::Seen && is_present && self.essence == Some(drift::essence(&last.object)))
+        let present = self.memory.glance(&self.id, tracker, entry);
+        if let Some(last) = present.filter(|it| ring == Ring::Seen && self.essence == Some(drift::essence(&it.object)))
         {
             return self.assess(pass, Some(&last), entry);
         }
@@ -296,7 +289,7 @@ impl Item {
             (Some(current), _) => pass.rules.assess(&self.id, &current.object),
             (None, Some(Finish::Succeeded)) => Health::Available,
             (None, Some(Finish::Failed(why))) => Health::Failed(why.clone()),
-            (None, Some(Finish::Unseen)) => Health::Failed(health::UNSEEN.into()),
+            (None, Some(Finish::Unseen)) => Health::Failed(UNSEEN.into()),
             (None, None) => Health::Skipped,
         };
         match &mut health {
@@ -326,11 +319,5 @@ impl Item {
         {
             self.pods = PodWatch::start(&pass.member.kube, &self.id, &workload, &self.bell);
         }
-    }
-}
-
-fn note_finish(id: &ObjectId, job: &Current, entry: &mut Entry) {
-    if id.is(JOB) && entry.uid.as_deref() == Some(job.uid()) {
-        entry.finished = health::finish(&job.object);
     }
 }

@@ -8,7 +8,7 @@ use fairlead_shared::{
     fields,
     json::{items, text},
     name::BundleName,
-    object::{CRD, JOB},
+    object::{CRD, JOB, ObjectId},
 };
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     drift::{self, Contest},
     health,
-    member::{Claim, Deed, Live},
+    member::{Claim, Deed, Live, Seen, Tracker},
     prune,
     record::{Entry, Finish, Hash},
 };
@@ -36,6 +36,24 @@ pub struct Memory {
     pub scaled: Option<i64>,
     /// A watch has shown the Job being deleted before it finished.
     pub is_cut_short: bool,
+}
+
+impl Memory {
+    /// Notes how a Job has ended, as far as its watch has shown. Gives the object if it is there.
+    pub fn glance(&mut self, id: &ObjectId, tracker: &Tracker, entry: &mut Entry) -> Option<Current> {
+        let seen = tracker.seen();
+        let (Seen::Present(live) | Seen::Left(live)) = &seen else { return None };
+        let (last, is_present) = (Current::new(id, live.clone()).ok()?, matches!(seen, Seen::Present(_)));
+        note_finish(id, &last, entry);
+        self.is_cut_short |= !is_present && entry.finished.is_none();
+        is_present.then_some(last)
+    }
+}
+
+pub fn note_finish(id: &ObjectId, job: &Current, entry: &mut Entry) {
+    if id.is(JOB) && entry.uid.as_deref() == Some(job.uid()) {
+        entry.finished = health::finish(&job.object);
+    }
 }
 
 pub struct Visit<'a> {
@@ -133,6 +151,8 @@ impl Visit<'_> {
             let created = self.writer.create(&wanted, self.makeable()).await?;
             return Ok(self.stored(created, Some(Deed::Created)));
         }
+        // It may have ended while this visit waited for its turn.
+        self.memory.glance(self.writer.id, self.writer.tracker, self.entry);
         // Only a person can say whether it may run twice.
         if self.writer.id.is(JOB) && !self.memory.is_cut_short && !wanted["spec"]["ttlSecondsAfterFinished"].is_null() {
             self.entry.finished.get_or_insert(Finish::Unseen);

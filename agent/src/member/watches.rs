@@ -14,7 +14,7 @@ use fairlead_shared::{
         ApiError, Kube, ordinal,
         watch::{Event, Head},
     },
-    object::ObjectId,
+    object::{JOB, ObjectId},
 };
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
@@ -273,7 +273,9 @@ impl Tracker {
         let Some(text) = kube.read_object(&path).await? else {
             // Unless an event has come since. A watch for our label would not show someone else creating the object,
             // but every write says which version it expects, so that is found out in time.
-            self.with_cell(|cell| (cell.version == before).then(|| cell.seen = Seen::Absent));
+            // A Job's last state stays, since nothing else says how it ended.
+            let is_evidence = |cell: &Cell| self.resource().kind == JOB.1 && matches!(cell.seen, Seen::Left(_));
+            self.with_cell(|cell| (cell.version == before && !is_evidence(cell)).then(|| cell.seen = Seen::Absent));
             return Ok(None);
         };
         Ok(Some(self.answered(&text)))

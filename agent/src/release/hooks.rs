@@ -42,6 +42,12 @@ impl Runner {
         Self { bell: Bell::new(work), progress: Progress::default(), waiting_for: None, tracker: None, pods: None }
     }
 
+    /// Keeps the watch of the last revision's runner, so that a hook which is still running is seen to end.
+    pub fn succeed(&mut self, old: Self) {
+        (self.bell, self.tracker) = (old.bell, old.tracker);
+        self.bell.mark(Ring::Forced);
+    }
+
     /// Turns a wait that is over into a ring, so that it is not due again and again in passes that do not get this far.
     pub fn keep_ring(&mut self) {
         self.bell.answer(&mut self.progress.due).inspect(|ring| self.bell.mark(*ring));
@@ -160,7 +166,7 @@ impl Runner {
             .locate(api_version, &mut id)
             .await?
             .ok_or_else(|| Failure::passing(crate::apply::unserved(api_version, &id)))?;
-        if self.tracker.as_ref().is_none_or(|(followed, _)| *followed != id) {
+        if self.tracker.as_ref().is_none_or(|(followed, tracker)| *followed != id || *tracker.resource() != resource) {
             let tracker = pass.member.watches.track(&resource, Scope::named(&id), &id, &self.bell);
             tracker.started().await;
             (self.tracker, self.pods) = (Some((id, tracker)), None);

@@ -9,7 +9,7 @@ mod readings;
 use std::collections::BTreeSet;
 
 use fairlead_shared::{
-    api::{OnRemove, Takeover},
+    api::Takeover,
     content::{Component, Hook, HookEvent},
     kube::{ApiError, Kube, Path},
     name::BundleName,
@@ -118,8 +118,8 @@ pub fn key_of(component: &Component) -> Option<String> {
 
 /// Notes that objects of a release live on under another name. Its delete hooks could harm them, and will not run.
 pub fn outlive(key: &str, ledger: &mut Ledger) {
-    if ledger.releases.get(key).is_some_and(|released| released.standing.on_remove != OnRemove::Keep) {
-        ledger.edit().releases.entry(key.into()).and_modify(|released| released.standing.on_remove = OnRemove::Keep);
+    if ledger.releases.get(key).is_some_and(|released| !released.farewell.is_empty()) {
+        ledger.edit().releases.entry(key.into()).and_modify(|released| released.farewell.clear());
     }
 }
 

@@ -109,11 +109,17 @@ impl Plan {
     pub fn succeed(&mut self, old: Self, ledger: &mut Ledger) {
         let is_same_bundle = (&old.content.health, &old.content.ignore_conditions, &old.content.service_account)
             == (&self.content.health, &self.content.ignore_conditions, &self.content.service_account);
-        let mut olds = HashMap::new();
+        let (mut olds, mut runners) = (HashMap::new(), HashMap::new());
         for (component, stage) in old.content.components.iter().zip(old.stages) {
             olds.extend(stage.items.into_iter().map(|item| (item.id.clone(), (item, component))));
+            runners.extend(release::key_of(component).zip(stage.hooks));
         }
         for (component, stage) in self.content.components.iter().zip(&mut self.stages) {
+            if let Some((new, old)) =
+                stage.hooks.as_mut().zip(release::key_of(component).and_then(|key| runners.remove(&key)))
+            {
+                new.succeed(old);
+            }
             let carry_on = |mut item: Item| {
                 // The hub gives a namespace to every kind that it does not know to have none.
                 let unplaced = ObjectId { namespace: String::new(), ..item.id.clone() };

@@ -224,3 +224,21 @@ async fn what_is_in_crds_is_no_hook_and_may_be_in_several_charts() {
         .await;
     assert_eq!(scene.app_reaches("Ready").await["objects"]["applied"], 2);
 }
+
+#[tokio::test]
+async fn a_hook_that_ends_and_expires_while_its_component_waits_for_another_has_succeeded() {
+    let scene = Scene::new("hook-gated").await;
+    let expiring =
+        documents([&hook(with(job("migrate", "slow"), "/spec/ttlSecondsAfterFinished", 0), "pre-install", 0, "")]);
+    let files = [CHART, ("templates/hooks.yaml", &expiring), ("templates/a.yaml", &template("main", &["key: '1'"]))];
+    let spec =
+        |image| json!({"components": [{"name": "db", "resources": [deployment(image)]}, {"name": "shop", "helm": {}}]});
+    scene.apply(spec("v1"), &files).await;
+    scene.says("pre-install hook").await;
+    scene.apply(spec("missing"), &files).await;
+    scene.says("ImagePullBackOff").await;
+    scene.kubectl(&["annotate", "pods", "-l", "job-name=migrate", &format!("{RELEASE_ANNOTATION}=yes")]).await;
+    scene.goes("batch/v1/jobs/migrate").await;
+    scene.apply(spec("v1"), &files).await;
+    scene.app_reaches("Ready").await;
+}

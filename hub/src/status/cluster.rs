@@ -1,9 +1,9 @@
 //! A Cluster's status.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use fairlead_shared::{
-    api::{Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, status_time},
+    api::{Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
     content::{Blob, Digest, Platform, StoreError},
     kube::ApiError,
     lease,
@@ -23,10 +23,16 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
         let fleet = hub.index.fleet();
         (fleet.cluster(key), fleet.works_on(key).cloned().collect::<Vec<_>>())
     };
-    let is_stale = leaving::attend(hub, key, cluster.as_deref(), &works).await;
-    let is_stale = aside(hub, key, "act on the leaving or the orphans of", is_stale);
-    let Some(cluster) = cluster.filter(|_| !is_stale) else { return Ok(()) };
+    // A failure here, or with the platform below, must not keep the status from being written.
+    let attended = leaving::attend(hub, key, cluster.as_deref(), &works).await;
+    match cluster.filter(|_| !matches!(attended, Ok(true))) {
+        Some(cluster) => update(hub, key, &cluster, &works).await.and(attended.map(drop)),
+        None => attended.map(drop),
+    }
+}
 
+async fn update(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Work>]) -> Result<(), ApiError> {
+    let mut platform = Ok(None);
     let now = Timestamp::now();
     let mut status = cluster.status.clone().unwrap_or_default();
     let session = hub.sessions.get(key);
@@ -46,8 +52,8 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
             if let Some((digest, frame)) =
                 member.platform.filter(|(digest, _)| status.platform != Some(*digest) || !session.is_recorded())
             {
-                let stored = store_platform(hub, key, digest, &frame).await;
-                status.platform = aside(hub, key, "store the platform of", stored).or(status.platform);
+                platform = store_platform(hub, key, digest, &frame).await;
+                status.platform = platform.clone().unwrap_or_default().or(status.platform);
             }
             member.unreachable.map(|why| ("MemberUnreachable", format!("the agent cannot use its own cluster: {why}")))
         }
@@ -77,7 +83,7 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
     let (reason, message) = offline.as_ref().map_or(("Connected", "the agent is connected"), |(a, b)| (a, b));
     status.conditions.push(conditions.make(ONLINE, offline.is_none(), reason, message));
 
-    let mut updated = Cluster { status: Some(status), ..(*cluster).clone() };
+    let mut updated = Cluster { status: Some(status), ..cluster.clone() };
     let counts: Counts = works.iter().map(|work| work.placement(&updated).state).collect();
     let status = updated.status.get_or_insert_default();
     status.conditions.push(match (offline.is_none(), counts.ready == counts.targeted) {
@@ -93,7 +99,7 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
     (status.ready, status.bundles) = (counts.fraction(), counts);
     let is_busy = hub.is_ordering() || hub.index.work_queue.delay() > BEHIND;
     let may_wait = |session: &Session| session.is_recorded() && session.uncounted_for() < LONGEST_UNCOUNTED;
-    let is_only_counts = updated.status != cluster.status && uncounted(&updated) == uncounted(&cluster);
+    let is_only_counts = updated.status != cluster.status && uncounted(&updated) == uncounted(cluster);
     if is_busy && is_only_counts && session.as_deref().is_some_and(may_wait) {
         hub.index.cluster_queue.add_after(key.clone(), COUNT_AGAIN);
         return Ok(());
@@ -101,17 +107,9 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
     if updated.status != cluster.status {
         hub.learn(hub.kube.replace_status(&updated).await?);
     }
+    platform?;
     session.inspect(|session| session.set_recorded());
     Ok(())
-}
-
-/// A failure that must not keep the status from being written. It is tried again soon.
-fn aside<T: Default>(hub: &Hub, key: &ClusterKey, what: &str, result: Result<T, ApiError>) -> T {
-    result.unwrap_or_else(|error| {
-        let _ = super::outcome(what, key, Err(error));
-        hub.index.cluster_queue.add_after(key.clone(), Duration::from_secs(1));
-        T::default()
-    })
 }
 
 /// Its status, without what follows from its Works unless that is a failure.

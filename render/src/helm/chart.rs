@@ -57,6 +57,8 @@ pub struct Traits {
     asks_version: bool,
     /// The strings that it passes to `APIVersions.Has`.
     asked_apis: BTreeSet<String>,
+    /// It is random by more than the time.
+    makes_secrets: bool,
     /// It passes something else too, so any group that it names anywhere may be asked about.
     asks_any_api: bool,
     /// Every word with a dot or a slash in it.
@@ -73,6 +75,7 @@ impl Traits {
                 let field = word.rsplit('.').next().unwrap_or(word);
                 self.looks_up |= word == "lookup";
                 self.is_random |= RANDOM.contains(&word);
+                self.makes_secrets |= RANDOM.contains(&word) && word != "now";
                 self.asks_about_release |= ABOUT_THE_RELEASE.contains(&field);
                 self.asks_version |= word.contains("KubeVersion");
             }
@@ -107,7 +110,7 @@ impl Traits {
     /// The part of a platform that this chart can tell from another.
     pub fn seen_of(&self, platform: &Platform, own: &BTreeSet<Api>) -> Value {
         // Another render would give it new passwords, which must not come of a change that nobody made to it.
-        if self.is_random && !self.looks_up {
+        if self.makes_secrets && !self.looks_up {
             return Value::Null;
         }
         let names = platform.apis.union(own).flat_map(names);
