@@ -30,8 +30,9 @@ monitoring:
   podMonitor: false
   labels: {}
 
+# For about 2,000 objects. Each further one takes 8 KiB.
 resources:
-  requests: {cpu: 20m, memory: 48Mi}
+  requests: {cpu: 20m, memory: 32Mi}
 
 # Listen on [::], for a cluster whose pods have IPv6 addresses.
 ipv6: false

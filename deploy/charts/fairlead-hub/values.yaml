@@ -42,6 +42,7 @@ monitoring:
   dashboard: false
   labels: {}
 
+# For about 1,000 clusters with 30 Bundles each. A cluster takes 60 KiB, and each Bundle on it 4 KiB.
 resources:
   requests: {cpu: 200m, memory: 256Mi}
 # For repositories and renders.
