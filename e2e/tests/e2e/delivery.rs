@@ -105,7 +105,9 @@ async fn changing_one_object_of_many_sends_and_applies_only_that_one() {
 
 #[tokio::test]
 async fn an_idle_fleet_is_silent() {
-    let scene = Scene::new("idle").await;
+    // A member of its own, whose APIs no other test changes.
+    let (hub, member) = tokio::join!(shared_hub(), fairlead_e2e::ControlPlane::member());
+    let scene = Scene::on(hub, &member, "idle", &[]).await;
     scene.ship(json!([config_map("a", "1"), deployment("v1")]), "Ready").await;
     eventually("the Cluster counts it", || async {
         scene.get("clusters", EDGE).await.unwrap()["status"]["ready"] == "1/1"

@@ -149,8 +149,8 @@ async fn an_idle_poll_fetches_and_writes_nothing_and_one_changed_file_of_200_bun
     site.deliver(&files.iter().map(|(file, text)| (&**file, &**text)).collect::<Vec<_>>()).await;
     site.shows("clusters", EDGE, "/status/ready", "200/200").await;
 
-    let (writes, fetches) = (site.hub.writes(&site.name).len(), site.server.fetches());
-    let is_idle = || async { (site.hub.writes(&site.name).len(), site.server.fetches()) == (writes, fetches) };
+    let (writes, fetches) = (site.hub_writes().len(), site.server.fetches());
+    let is_idle = || async { (site.hub_writes().len(), site.server.fetches()) == (writes, fetches) };
     consistently("polls cost nothing", A_WHILE * 2, is_idle).await;
 
     let commit = site.tree.push(&[("apps/7/a.yaml", &site.maps(&[("m7", "2")])), ("README.md", "Words")]).await;
@@ -162,7 +162,7 @@ async fn an_idle_poll_fetches_and_writes_nothing_and_one_changed_file_of_200_bun
         format!("200 Bundles Ready at commit {}", &commit[..12]),
     )
     .await;
-    let since = site.hub.writes(&site.name).split_off(writes);
+    let since = site.hub_writes().split_off(writes);
     let count = |write: &str| since.iter().filter(|it| *it == write).count();
     assert_eq!(
         (count("patch bundles"), count("update works"), site.server.fetches()),

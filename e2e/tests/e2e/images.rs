@@ -62,9 +62,9 @@ async fn a_pushed_tag_becomes_a_commit_and_then_the_image_on_the_member_even_if_
 
     site.hubctl(&["sync", "site", "--wait"]).await;
     site.shows("clusters", EDGE, "/status/ready", "1/1").await;
-    let writes = site.hub.writes(&site.name).len();
+    let writes = site.hub_writes().len();
     consistently("scans that find nothing new write nothing", A_WHILE * 2, || async {
-        site.hub.writes(&site.name).len() == writes
+        site.hub_writes().len() == writes
     })
     .await;
 }

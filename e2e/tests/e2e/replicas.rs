@@ -115,8 +115,8 @@ async fn what_is_on_a_shard_that_nobody_serves_says_so_until_a_hub_does() {
     })
     .await;
     assert_eq!(items(&group["status"]["conditions"])[0]["reason"], "ShardUnserved");
-    let writes = hub.writes("shards").len();
-    consistently("it is said once", Duration::from_secs(3), || async { hub.writes("shards").len() == writes }).await;
+    let writes = scene.hub_writes().len();
+    consistently("it is said once", Duration::from_secs(3), || async { scene.hub_writes().len() == writes }).await;
 
     // The agent stays with the first hub, which serves it what the second has ordered.
     let _blue = hub.replica(&["--shard", "blue", "--workers", "2"]).await;

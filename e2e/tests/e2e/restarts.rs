@@ -61,7 +61,7 @@ async fn killing_the_hub_mid_delivery_loses_nothing_and_a_restart_rewrites_nothi
         scene.work("doomed", EDGE).await.is_none() && scene.hubctl(&["status"]).await.contains("1/1")
     })
     .await;
-    let (requests, writes) = (scene.settled().await, hub.writes("hub-killed").len());
+    let (requests, writes) = (scene.settled().await, scene.hub_writes());
     assert!(hub.process.terminate().success());
     hub.restart().await;
     eventually("the agent is back", || async { hub.metric("agents").await == 1 }).await;
@@ -70,11 +70,7 @@ async fn killing_the_hub_mid_delivery_loses_nothing_and_a_restart_rewrites_nothi
         (hub.metric("renders").await, hub.metric("content_sent").await, scene.settled().await),
         (0, 0, requests)
     );
-    assert!(
-        hub.writes("hub-killed")[writes..].iter().all(|write| write == "update clusters/status"),
-        "{:?}",
-        hub.writes("hub-killed")
-    );
+    assert_eq!(scene.hub_writes(), writes);
     assert!(
         hub.process
             .log()

@@ -185,7 +185,15 @@ impl Test {
             self.plane.get(AGENT).await.expect("the agent")["metadata"]["uid"].clone(),
             self.pods("fairlead-agent").await,
         );
+        let process =
+            async || self.plane.get(CLUSTER).await.expect("the Cluster")["status"]["connection"]["agent"].take();
+        let earlier = process().await;
         ship(address, "timeout: 5m").await.expect("the upgrade");
+        // In between, the cluster is offline for a moment, and no rollout would wait for it.
+        eventually("the new agent is connected", || async {
+            ![Value::Null, earlier.clone()].contains(&process().await)
+        })
+        .await;
         let new = eventually("one new pod is left", || async {
             Some(self.pods("fairlead-agent").await).filter(|it| it.len() == 1 && *it != old)
         })
