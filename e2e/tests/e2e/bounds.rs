@@ -1,0 +1,1 @@
+//! What strangers and members can make the hub do.

@@ -1,0 +1,1 @@
+//! What a repository's files cannot do, however they are written.

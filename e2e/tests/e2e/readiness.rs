@@ -1,0 +1,1 @@
+//! Nothing is called Ready without evidence.

@@ -1,0 +1,1 @@
+//! Values that come from a Secret are hidden by where they came from.

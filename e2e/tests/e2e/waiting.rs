@@ -1,0 +1,1 @@
+//! What `--wait` and exit code 0 claim.
