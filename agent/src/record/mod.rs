@@ -11,7 +11,7 @@ use std::{
 };
 
 use fairlead_shared::{
-    api::{Leaving, Listing, OnRemove, Repair, Terms, is_default},
+    api::{Leaving, Listing, OnRemove, Repair, TAKEN_OVER_LISTED, Terms, is_default},
     content::{Blob, Digest, FormatError, Manifest, read_versioned},
     fields::FieldPath,
     json,
@@ -167,6 +167,12 @@ impl Record {
     /// Whether anything on the member depends on this record.
     pub fn is_empty(&self) -> bool {
         self.inventory.is_empty() && self.amended.is_empty() && self.releases.is_empty()
+    }
+
+    /// The objects that were there before the Bundle.
+    pub fn taken_over(&self) -> Listing<ObjectId> {
+        let ids = self.inventory.iter().filter(|(_, entry)| entry.adopted).map(|(id, _)| id);
+        Listing { total: ids.clone().count() as u32, first: ids.take(TAKEN_OVER_LISTED).cloned().collect() }
     }
 
     /// Lets the Jobs and hooks that have failed run again, and the components' clocks start afresh.

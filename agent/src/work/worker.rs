@@ -131,7 +131,10 @@ impl Worker {
         let damaged = self.damage.as_ref().map(|damage| Report::new(State::Failed, "RecordUnreadable", damage));
         match damaged.or_else(|| self.refusal.clone()) {
             Some(refusal) => (Report { revision, ..refusal }.bounded(), self.answering, false),
-            None => (Report { revision, ..self.summary() }.bounded(), self.answering, self.ledger.removing && is_over),
+            None => {
+                let report = Report { revision, taken_over: self.ledger.taken_over(), ..self.summary() };
+                (report.bounded(), self.answering, self.ledger.removing && is_over)
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use fairlead_shared::{
     kube::{ApiError, labelled, place},
     schedule::{self, View},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ObjectMeta};
 
 use crate::{
@@ -28,6 +29,9 @@ pub async fn give(hub: &Hub, bundle: &Bundle, work: Option<&Work>, spec: WorkSpe
     for (key, value) in labels {
         order.labels_mut().remove(key);
         order.labels_mut().extend(value.map(|value| (key.into(), value)));
+    }
+    if work.is_none_or(|work| work.spec.order_id() != order.spec.order_id()) {
+        order.spec.offline_since = offline_since(&hub.index.fleet(), &order);
     }
     // A first order has nothing to delete.
     if work.is_some_and(|work| work.spec.order_id() != order.spec.order_id() || work.spec.removal.is_some()) {
@@ -54,6 +58,11 @@ pub async fn store(hub: &Hub, order: &Work) -> Result<Work, ApiError> {
     };
     hub.learn(stored.clone());
     Ok(stored)
+}
+
+fn offline_since(fleet: &Fleet, order: &Work) -> Option<Time> {
+    let cluster = fleet.cluster(&WorkKey::of(order)?.cluster)?;
+    cluster.status.as_ref()?.last_seen.clone()
 }
 
 /// Why the order may delete nothing yet.

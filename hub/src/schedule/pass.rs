@@ -36,6 +36,8 @@ pub struct Placing {
     pub board: Board,
     pub tally: Tally,
     pub leaving: Leaving,
+    /// The clusters that went offline with an order that they had not carried out.
+    pub cut_off: BTreeSet<ClusterName>,
     pub step: Step,
     pub awaiting: Vec<Awaiting>,
     /// The spec has changed, and the brake has not seen what follows from that.
@@ -111,6 +113,8 @@ impl Pass<'_> {
             placing.leaving.extend(visited.leaving.map(|uid| (cluster.clone(), uid)));
             placing.paused.remove(&cluster);
             placing.paused.extend(visited.is_paused.then(|| cluster.clone()));
+            placing.cut_off.remove(&cluster);
+            placing.cut_off.extend(visited.is_cut_off.then(|| cluster.clone()));
             placing.due.remove(&cluster);
             placing.due.extend(visited.due.map(|due| (cluster, due)));
         }

@@ -2,8 +2,8 @@
 
 use fairlead_shared::{
     api::{
-        ApprovalKind, BundleStatus, Conditions, Placement, READY, RENDER_FAILED, RENDERED, ROLLED_BACK, ROLLED_OUT,
-        State, Wait, WaitReason,
+        ApprovalKind, BundleStatus, Conditions, Listing, Placement, READY, RENDER_FAILED, RENDERED, ROLLED_BACK,
+        ROLLED_OUT, State, Wait, WaitReason,
     },
     history::History,
     text::{count, cut},
@@ -33,6 +33,7 @@ pub fn status(history: &History, placing: &Placing, failure: Option<&str>, condi
 
     let verdict = |kind: &str, missing: u32| {
         let worst = not_ready.first.iter().find(|placement| placement.state != State::Removing);
+        let is_only_offline = counts.ready + counts.offline == counts.targeted;
         let (holds, reason, message) = match (&failure, &rolled_back, &halted, braked, worst) {
             (Some(failure), ..) => (false, RENDER_FAILED.into(), failure.clone()),
             (.., Some(braked), _) => (false, WaitReason::Braked.to_string(), braked.message.clone()),
@@ -41,6 +42,10 @@ pub fn status(history: &History, placing: &Placing, failure: Option<&str>, condi
             (_, Some(message), ..) => (kind == READY && missing == 0, ROLLED_BACK.into(), message.clone()),
             _ if missing == 0 => (true, kind.into(), format!("Ready on {}", count(counts.ready as usize, "cluster"))),
             (_, _, Some(halted), ..) => (false, WaitReason::Halted.to_string(), halted.clone()),
+            _ if is_only_offline && let Some(cluster) = placing.cut_off.first() => {
+                let message = format!("{cluster}: it went offline with revision {revision}, before it was Ready");
+                (false, State::Offline.to_string(), message)
+            }
             (.., Some(worst)) => (false, worst.state.to_string(), format!("{}: {}", worst.cluster, worst.message)),
             (.., None) => (false, State::Offline.to_string(), format!("{} Offline", counts.offline)),
         };
@@ -58,14 +63,17 @@ pub fn status(history: &History, placing: &Placing, failure: Option<&str>, condi
     let stages = placing.step.stages.iter().filter(|stage| stage.name.is_some() || stage.clusters > 0);
     let stages: Vec<_> = stages.filter(|_| history.reach.rollout.is_some()).cloned().collect();
     let unready = counts.targeted - counts.ready;
+    // With no cluster Ready, nothing shows that the revision works.
+    let excused = if counts.ready == 0 { 0 } else { counts.offline.saturating_sub(placing.cut_off.len() as u32) };
     BundleStatus {
         observed_generation: conditions.generation,
         revision: current.map(|current| current.number),
         provisional: history.is_provisional(),
         ready: counts.fraction(),
         clusters: counts.clone(),
-        conditions: vec![verdict(READY, unready), verdict(ROLLED_OUT, unready - counts.offline), rendered],
+        conditions: vec![verdict(READY, unready), verdict(ROLLED_OUT, unready - excused), rendered],
         not_ready,
+        cut_off: Listing::of(placing.cut_off.iter().cloned()),
         stage: stages.iter().rfind(|stage| stage.updated > 0).and_then(|stage| stage.name.clone()),
         stages,
         awaiting: placing.awaiting.clone(),
@@ -102,6 +110,7 @@ mod tests {
     fn ready_needs_every_target_and_rolled_out_only_those_in_reach() {
         assert_eq!(verdicts(&[State::Ready, State::Removing], None), ["True Ready", "True RolledOut"]);
         assert_eq!(verdicts(&[State::Ready, State::Offline], None), ["False Offline", "True RolledOut"]);
+        assert_eq!(verdicts(&[State::Offline], None), ["False Offline", "False Offline"]);
         assert_eq!(verdicts(&[State::Offline, State::Failed], None), ["False Failed", "False Failed"]);
         assert_eq!(verdicts(&[], None), ["False NoTargets", "False NoTargets"]);
         assert_eq!(verdicts(&[State::Ready], Some("bad")), ["False RenderFailed", "False RenderFailed"]);

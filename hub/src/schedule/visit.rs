@@ -39,6 +39,8 @@ pub struct Visited {
     pub leaving: Option<String>,
     /// A pause keeps it from leaving.
     pub is_paused: bool,
+    /// It went offline with its order, which it had not carried out.
+    pub is_cut_off: bool,
     /// When to look again although nothing has happened.
     pub due: Option<Instant>,
     pub error: Option<ApiError>,
@@ -148,6 +150,7 @@ impl Visitor<'_> {
                 None => Placement::new(name, State::Pending, "", ""),
             })),
         };
+        visited.is_cut_off = !is_behind(deployed(&work)) && work.as_ref().is_some_and(|it| it.is_cut_off(pair.cluster));
         let mut seat = self.seat(pair, work.as_deref(), access);
         // A write that failed may have been stored all the same.
         if visited.error.is_some() {

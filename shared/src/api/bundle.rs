@@ -22,7 +22,7 @@ pub const RENDERED: &str = "Rendered";
 pub const RENDER_FAILED: &str = "RenderFailed";
 /// The reason of a Bundle whose clusters are to have an earlier revision than its spec.
 pub const ROLLED_BACK: &str = "RolledBack";
-/// Every target that can be reached is Ready at the latest revision.
+/// A cluster is Ready at the latest revision, and so was every other target but those that were away before their order.
 pub const ROLLED_OUT: &str = "RolledOut";
 
 /// Manifests, and the clusters that should run them.
@@ -251,6 +251,9 @@ pub struct BundleStatus {
     /// The clusters that are not Ready, worst first.
     #[serde(default, skip_serializing_if = "Listing::is_empty")]
     pub not_ready: Listing<Placement>,
+    /// The clusters that went offline after they were given the revision, and before they were Ready with it.
+    #[serde(default, skip_serializing_if = "Listing::is_empty")]
+    pub cut_off: Listing<ClusterName>,
     /// The last stage that has started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<StageName>,

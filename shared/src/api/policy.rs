@@ -31,7 +31,7 @@ pub struct Policy {
     pub on_remove: Option<OnRemove>,
     /// Under DeleteExceptData, these are deleted all the same.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub also_delete: Vec<Container>,
+    pub also_delete: Vec<AlsoDelete>,
     /// Replaces an object whose immutable field changed. A finished Job is always replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recreate: Option<bool>,
@@ -70,9 +70,10 @@ pub enum OnRemove {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Container {
+pub enum AlsoDelete {
     Namespace,
     CustomResourceDefinition,
+    TakenOver,
 }
 
 /// Fields of the objects that match every one of `group`, `kind`, `namespace` and `name` that is given.
@@ -132,10 +133,23 @@ impl Policy {
     }
 
     pub fn on_remove_of(&self, id: &ObjectId) -> OnRemove {
-        let is_listed = |kind: &Container| id.is(if *kind == Container::Namespace { NAMESPACE } else { CRD });
+        let is_listed = |listed: &AlsoDelete| match listed {
+            AlsoDelete::Namespace => id.is(NAMESPACE),
+            AlsoDelete::CustomResourceDefinition => id.is(CRD),
+            AlsoDelete::TakenOver => false,
+        };
         match self.on_remove() {
             OnRemove::DeleteExceptData if self.also_delete.iter().any(is_listed) => OnRemove::DeleteAll,
             on_remove => on_remove,
+        }
+    }
+
+    /// Whether an object that was there before the Bundle is deleted like one that the Bundle made.
+    pub fn deletes_taken_over(&self) -> bool {
+        match self.on_remove() {
+            OnRemove::DeleteAll => true,
+            OnRemove::DeleteExceptData => self.also_delete.contains(&AlsoDelete::TakenOver),
+            OnRemove::Keep => false,
         }
     }
 

@@ -29,6 +29,9 @@ pub struct Report {
     /// What the latest pruning or removal left in place.
     #[serde(default, skip_serializing_if = "Listing::is_empty")]
     pub kept: Listing<Leaving>,
+    /// The objects that were there before the Bundle, which by default it never deletes. The first 50 are listed.
+    #[serde(default, skip_serializing_if = "Listing::is_empty")]
+    pub taken_over: Listing<ObjectId>,
     /// Values that the render read on the member have changed since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outdated: bool,
@@ -174,6 +177,8 @@ pub const RECORD_NOT_SAVED: &str = "RecordNotSaved";
 
 pub const MESSAGE_BYTES: usize = 512;
 pub const VALUE_BYTES: usize = 120;
+/// More than other lists have, since `hubctl plan` can say only of these that they would stay.
+pub const TAKEN_OVER_LISTED: usize = 50;
 const NAME_BYTES: usize = 253;
 const DRIFTS_LISTED: usize = 5;
 const COMPONENTS_LISTED: usize = 100;
@@ -191,6 +196,7 @@ impl Report {
             attention,
             pruning,
             kept,
+            taken_over: Listing::default(),
             outdated: false,
             repairs: 0,
             last_repair: None,
@@ -217,6 +223,8 @@ impl Report {
                 shorten(&mut leaving.message, MESSAGE_BYTES);
             }
         }
+        self.taken_over.first.truncate(TAKEN_OVER_LISTED);
+        self.taken_over.first.iter_mut().for_each(bound_id);
         if let Some(repair) = &mut self.last_repair {
             bound_id(&mut repair.id);
             bound_drift(&mut repair.drift);

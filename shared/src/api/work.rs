@@ -1,7 +1,7 @@
 //! A Work: the hub's order for one Bundle on one Cluster, and the agent's answer.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,9 @@ pub struct WorkSpec {
     /// Orders the Bundle's removal from the cluster, and says why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
+    /// Since when the cluster had been offline at the time of this order, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offline_since: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub terms: Terms,
     /// The ClusterGroups that had a say in this order. While one is missing, the order stands.
@@ -129,6 +132,34 @@ impl Work {
     /// Whether the agent has ever said that it has the revision of this order.
     pub fn has_reported(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.report.revision == Some(self.spec.revision))
+    }
+
+    /// Whether the agent's last word was that it had carried this order out, even if the cluster has gone offline since.
+    pub fn was_ready(&self) -> bool {
+        let components = self.status.as_ref().map_or(&[][..], |status| &status.report.components);
+        self.spec.removal.is_none()
+            && self.has_reported()
+            && !components.is_empty()
+            && components.iter().all(|component| component.state == State::Ready)
+    }
+
+    /// Whether the cluster was offline before this order and has not been back since, so that the order cannot be why.
+    pub fn was_away(&self, cluster: &Cluster) -> bool {
+        if cluster.offline().is_none() {
+            return false;
+        }
+        let Some(last_seen) = cluster.status.as_ref().and_then(|status| status.last_seen.as_ref()) else {
+            // No agent has ever connected.
+            return true;
+        };
+        // A status has whole seconds, so within one second only the order itself can say which came first.
+        self.spec.offline_since.as_ref() == Some(last_seen)
+            || last_seen.0.as_second() < self.spec.ordered_at.0.as_second()
+    }
+
+    /// Whether the cluster went offline after this order and before it had carried it out. The order may be the cause.
+    pub fn is_cut_off(&self, cluster: &Cluster) -> bool {
+        cluster.offline().is_some() && !self.was_away(cluster) && !self.was_ready()
     }
 
     pub fn lacks_content(&self) -> bool {

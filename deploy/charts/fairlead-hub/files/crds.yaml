@@ -324,6 +324,7 @@ spec:
                             enum:
                             - Namespace
                             - CustomResourceDefinition
+                            - TakenOver
                             type: string
                           type: array
                         comparison:
@@ -741,6 +742,7 @@ spec:
                       enum:
                       - Namespace
                       - CustomResourceDefinition
+                      - TakenOver
                       type: string
                     type: array
                   comparison:
@@ -1363,6 +1365,25 @@ spec:
                   - type
                   type: object
                 type: array
+              cutOff:
+                description: >-
+                  The clusters that went offline after they were given the revision, and before
+                  they were Ready with it.
+                properties:
+                  first:
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    type: array
+                  total:
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - first
+                - total
+                type: object
               notReady:
                 description: The clusters that are not Ready, worst first.
                 properties:
@@ -2137,6 +2158,7 @@ spec:
                       enum:
                       - Namespace
                       - CustomResourceDefinition
+                      - TakenOver
                       type: string
                     type: array
                   comparison:
@@ -2848,6 +2870,11 @@ spec:
                 nullable: true
                 pattern: ^sha256:[0-9a-f]{64}$
                 type: string
+              offlineSince:
+                description: Since when the cluster had been offline at the time of this order, if it was.
+                format: date-time
+                nullable: true
+                type: string
               orderedAt:
                 description: >-
                   The hub's time for this order. An agent holds an order that is older than its
@@ -3277,6 +3304,37 @@ spec:
                 - Drifted
                 - Ready
                 type: string
+              takenOver:
+                description: >-
+                  The objects that were there before the Bundle, which by default it never
+                  deletes. The first 50 are listed.
+                properties:
+                  first:
+                    items:
+                      description: "An object's group, kind, namespace and name. The version is no part of it: it is one view of the same object."
+                      properties:
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          description: Empty for an object that is not namespaced.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  total:
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - first
+                - total
+                type: object
             required:
             - message
             - reason
