@@ -6,15 +6,14 @@ use fairlead_shared::{
     api::{ApplyResult, Comparison, Drift, Listing},
     fields::{self, Difference},
     json,
-    kube::Path,
     name::BundleName,
-    object::{SECRET, group_of},
+    object::SECRET,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Current, Effect, Failure, FailureKind, MANAGER, Verdict, Writer, compose, visit::Visit, write::replace};
-use crate::drift::{self, Describer, REPLICAS};
+use crate::drift::{self, Autoscaler, Describer, REPLICAS, ScaledBy};
 
 impl Visit<'_> {
     pub(super) async fn keep(
@@ -24,12 +23,8 @@ impl Visit<'_> {
         adopted: bool,
     ) -> Result<Verdict, Failure> {
         let live = &*current.object;
-        if drift::scalers(live).any(drift::is_autoscaler) {
-            self.memory.scaled = live.pointer(REPLICAS).and_then(Value::as_i64);
-        }
-        if self.memory.scaled.is_some() && !self.has_autoscaler().await? {
-            (self.memory.scaled, self.memory.baseline, self.entry.stored) = (None, None, None);
-        }
+        let manifest = self.manifest.object();
+        self.note_autoscaling(&manifest, live).await?;
         let undetected = |failure: Failure| failure.during(ApplyResult::FailedToRunDriftDetection);
         let mut baseline = match self.baseline(current, holder, adopted).await {
             // It has drifted so far that the manifest no longer applies to it.
@@ -39,7 +34,6 @@ impl Visit<'_> {
             }
             baseline => baseline.map_err(undetected)?,
         };
-        let manifest = self.manifest.object();
         let mut standing = self.standing(&manifest, live);
         standing.extend(manifest.pointer(REPLICAS).is_none().then(|| REPLICAS.into()));
         for pointer in &standing {
@@ -112,7 +106,7 @@ impl Visit<'_> {
     async fn baseline(&mut self, current: &Current, holder: &BundleName, adopted: bool) -> Result<Value, Failure> {
         let baseline = match self.memory.baseline.clone().filter(|(hash, _)| *hash == self.hash) {
             Some((_, known)) => Current::new(self.writer.id, known)?,
-            None if self.entry.stored == Some(drift::fingerprint(&current.object, &self.ignored())) => current.clone(),
+            None if self.is_as_stored(&current.object) => current.clone(),
             None => {
                 self.entry.stored = None;
                 self.writer.preview(&self.compose(Some(current), holder, adopted).await?, current).await?
@@ -120,6 +114,16 @@ impl Visit<'_> {
         };
         self.memory.baseline = Some((self.hash, baseline.live));
         Ok(Arc::unwrap_or_clone(baseline.object))
+    }
+
+    /// Whether the record's fingerprint shows that the live object can serve as its own baseline.
+    fn is_as_stored(&self, live: &Value) -> bool {
+        // The fingerprint covers only the fields that we own. Once an autoscaler has taken the count, it would not show
+        // a person taking it in turn.
+        let has_lost_count = drift::replicas(live).is_some()
+            && !drift::owns_replicas(live)
+            && self.enforced_count(&self.manifest.object()).is_some();
+        !has_lost_count && self.entry.stored == Some(drift::fingerprint(live, &self.ignored()))
     }
 
     /// Under `Full` comparison, the fields that others added. One that the server would only put back is a default.
@@ -153,36 +157,64 @@ impl Visit<'_> {
         self.ignored().into_iter().chain(compose::added_pull_secrets(self.writer.id, manifest, live)).collect()
     }
 
-    /// Keeps the count of a workload that has an autoscaler, even when the manifest changes it or drops it.
-    pub(super) async fn leave_to_autoscaler(&self, wanted: &mut Value, live: &Value) -> Result<(), Failure> {
-        let (Some(now), count) = (live.pointer(REPLICAS), wanted.pointer(REPLICAS).cloned()) else { return Ok(()) };
-        let is_only_ours = drift::scalers(live).all(|manager| manager.name() == MANAGER);
-        if count.as_ref() == Some(now) && self.memory.scaled.is_none()
-            || count.is_none() && !is_only_ours
-            || !self.has_autoscaler().await?
-        {
+    /// The manifest's count of replicas, unless the policy ignores it.
+    fn enforced_count(&self, manifest: &Value) -> Option<i64> {
+        let is_ignored = self.ignored().iter().any(|pointer| pointer == REPLICAS);
+        if is_ignored { None } else { drift::replicas(manifest) }
+    }
+
+    /// Remembers the count that an autoscaler has chosen, and forgets it once the workload has no autoscaler.
+    async fn note_autoscaling(&mut self, manifest: &Value, live: &Value) -> Result<(), Failure> {
+        let Some(count) = drift::replicas(live) else { return Ok(()) };
+        let scaled_by = ScaledBy::of(live);
+        let may_be_autoscaled = match scaled_by {
+            ScaledBy::Program | ScaledBy::UnknownToZero => true,
+            // After a restart, this is all that shows a count which we applied on an autoscaler's behalf.
+            ScaledBy::Us => {
+                drift::owns_replicas(live) && self.enforced_count(manifest).is_some_and(|wanted| wanted != count)
+            }
+            ScaledBy::Person => false,
+        };
+        if !may_be_autoscaled && self.memory.scaled.is_none() {
             return Ok(());
         }
-        let is_by_hand = !is_only_ours && !drift::scalers(live).any(drift::is_autoscaler);
-        let before_hand = self.memory.scaled.map(Value::from).or(count);
-        json::set(wanted, REPLICAS, before_hand.filter(|_| is_by_hand).unwrap_or_else(|| now.clone()));
+        match self.autoscaler(live).await? {
+            Some(autoscaler) if may_be_autoscaled && autoscaler.accounts_for(scaled_by) => {
+                self.memory.scaled = Some(count);
+            }
+            Some(_) => {}
+            // The baseline may have the count of an autoscaler that has gone.
+            None => (self.memory.scaled, self.memory.baseline, self.entry.stored) = (None, None, None),
+        }
         Ok(())
     }
 
-    /// With the agent's own rights, since a Bundle's account need have none over autoscalers.
-    async fn has_autoscaler(&self) -> Result<bool, Failure> {
+    /// Keeps the count of a workload that has an autoscaler, even when the manifest changes it or drops it.
+    pub(super) async fn leave_to_autoscaler(&self, wanted: &mut Value, live: &Value) -> Result<(), Failure> {
+        let Some(live_count) = drift::replicas(live) else { return Ok(()) };
+        let wanted_count = drift::replicas(wanted);
+        let scaled_by = ScaledBy::of(live);
+        let is_unchanged = wanted_count == Some(live_count) && self.memory.scaled.is_none();
+        // An apply that leaves a field out resets it only if it was ours alone.
+        let stays_anyway = wanted_count.is_none() && scaled_by != ScaledBy::Us;
+        if is_unchanged || stays_anyway {
+            return Ok(());
+        }
+        let Some(autoscaler) = self.autoscaler(live).await? else { return Ok(()) };
+        let count = match wanted_count {
+            Some(wanted_count) if !autoscaler.accounts_for(scaled_by) => {
+                self.memory.scaled.unwrap_or_else(|| autoscaler.count_before(live_count, wanted_count))
+            }
+            _ => live_count,
+        };
+        json::set(wanted, REPLICAS, count.into());
+        Ok(())
+    }
+
+    async fn autoscaler(&self, live: &Value) -> Result<Option<Autoscaler>, Failure> {
         let Writer { pass, id, .. } = self.writer;
-        let path = Path::collection("autoscaling/v2", "horizontalpodautoscalers", &id.namespace);
-        let autoscalers: Vec<Value> = pass
-            .member
-            .kube
-            .list(&path)
-            .await
-            .map_err(|error| Failure::passing(format!("cannot list autoscalers: {error}")))?;
-        Ok(autoscalers.iter().map(|autoscaler| &autoscaler["spec"]["scaleTargetRef"]).any(|target| {
-            let group = group_of(json::text(&target["apiVersion"]));
-            target["kind"] == *id.kind && target["name"] == *id.name && (group.is_empty() || group == id.group)
-        }))
+        let found = Autoscaler::find(pass.member, id, live, pass.began).await;
+        found.map_err(|error| Failure::passing(format!("cannot list autoscalers: {error}")))
     }
 }
 

@@ -4,6 +4,7 @@
 //! object has drifted where it differs from that in the fields that we own. So defaults and rewritten values are never
 //! drift, and finding out costs no request.
 
+mod autoscaler;
 mod contest;
 
 use fairlead_shared::{
@@ -17,17 +18,17 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-pub use self::contest::Contest;
+pub use self::{
+    autoscaler::{Autoscaler, REPLICAS, ScaledBy, owns_replicas, replicas},
+    contest::Contest,
+};
 use crate::{
     apply::{AMENDER, MANAGER, Progress, Verdict, marks},
     record::Hash,
 };
 
-pub const REPLICAS: &str = "/spec/replicas";
-/// The managers that write a workload's scale for a HorizontalPodAutoscaler.
-const AUTOSCALERS: [&str; 3] = ["kube-controller-manager", "k3s", "keda"];
 /// How the names of the managers begin whose additions are part of running a cluster.
-const CONTROLLERS: [&str; 12] = [
+const CONTROLLERS: [&str; 13] = [
     "cainjector",
     "cert-manager",
     "cloud-controller-manager",
@@ -37,6 +38,7 @@ const CONTROLLERS: [&str; 12] = [
     "keda",
     "kube-",
     "kubelet",
+    "kubelite",
     "openshift",
     "service-ca",
     MANAGER,
@@ -88,14 +90,6 @@ pub fn additions(baseline: &Value, live: &Value, standing: &[String]) -> Vec<Dif
 
 fn is_within(pointer: &str, outer: &str) -> bool {
     pointer.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-pub fn scalers(live: &Value) -> impl Iterator<Item = Manager<'_>> {
-    Manager::all(live).filter(|manager| manager.owns(&["f:spec".into(), "f:replicas".into()]))
-}
-
-pub fn is_autoscaler(manager: Manager) -> bool {
-    manager.subresource() == "scale" && AUTOSCALERS.iter().any(|name| manager.name().starts_with(name))
 }
 
 /// Changes whenever anything but the object's status does.

@@ -2,6 +2,8 @@
 //!
 //! Each group version is asked for when a Work first needs it, so one that is down costs nothing to the others.
 
+mod definitions;
+
 use std::{collections::HashMap, sync::Arc};
 
 use fairlead_shared::{
@@ -12,6 +14,8 @@ use fairlead_shared::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
+
+use self::definitions::Definitions;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Resource {
@@ -48,6 +52,7 @@ impl Resource {
 
 pub struct Discovery {
     kube: Kube,
+    pub definitions: Definitions,
     versions: parking_lot::Mutex<HashMap<String, Arc<Mutex<Version>>>>,
 }
 
@@ -60,7 +65,7 @@ struct Version {
 
 impl Discovery {
     pub fn new(kube: Kube) -> Self {
-        Self { kube, versions: Default::default() }
+        Self { definitions: Definitions::new(kube.clone()), kube, versions: Default::default() }
     }
 
     /// `None` only if a request that began after `since` says that the kind is not served.

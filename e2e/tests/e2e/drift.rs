@@ -185,6 +185,67 @@ async fn an_autoscalers_count_never_dips_but_scaling_by_hand_is_drift() {
     scene.stays(WEB, "/spec/replicas", 1).await;
 }
 
+/// Scales `web` as an autoscaler with this field manager does, and checks that the count stands.
+async fn autoscale(scene: &Scene<'_>, manager: &str, count: u32) {
+    scene.member.merge_patch(&format!("{}/scale", scene.at(WEB)), manager, json!({"spec": {"replicas": count}})).await;
+    scene.stays(WEB, "/spec/replicas", count).await;
+}
+
+async fn scale_by_hand(scene: &Scene<'_>, count: u32) {
+    scene.kubectl(&["scale", "deployment", "web", &format!("--replicas={count}")]).await;
+}
+
+#[tokio::test]
+async fn an_autoscaler_of_any_name_stands_and_scaling_by_hand_is_drift_across_restarts() {
+    let scene = Scene::new("any-autoscaler").await;
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 9});
+    let autoscaler = with(object("autoscaling/v2", "HorizontalPodAutoscaler", "web"), "/spec", spec);
+    scene.ship(json!([deployment("v1"), autoscaler]), "Ready").await;
+    autoscale(&scene, "vpa-recommender", 2).await;
+    autoscale(&scene, "kubelite", 3).await;
+
+    // The second restart finds a record that was written while the autoscaler owned the count.
+    scene.without_agent(async {}).await;
+    scene.without_agent(async {}).await;
+    for by_hand in [5, 0] {
+        scale_by_hand(&scene, by_hand).await;
+        scene.becomes(WEB, "/spec/replicas", 3).await;
+        scene.settled().await;
+        scene.without_agent(async {}).await;
+    }
+
+    autoscale(&scene, "kubelite", 4).await;
+    scene.without_agent(async {}).await;
+    scene.without_agent(scale_by_hand(&scene, 7)).await;
+    scene.app_until("repaired", |status| status["lastRepair"]["found"] == "7").await;
+    assert_ne!(scene.live(WEB).await["spec"]["replicas"], 7);
+}
+
+#[tokio::test]
+async fn an_autoscaler_with_no_horizontal_one_may_pause_and_go_to_zero() {
+    let scene = Scene::new("scaled-object").await;
+    let mut crd = widget_crd("keda.test", "Namespaced", &[("v1", true)]);
+    crd["metadata"]["name"] = "scaledobjects.keda.test".into();
+    crd["spec"]["names"] = json!({"kind": "ScaledObject", "plural": "scaledobjects"});
+    let scaled_object = with(object("keda.test/v1", "ScaledObject", "web"), "/spec/scaleTargetRef/name", "web");
+    scene.ship(json!([crd, deployment("v1"), scaled_object]), "Ready").await;
+    autoscale(&scene, "keda", 2).await;
+    scale_by_hand(&scene, 5).await;
+    scene.becomes(WEB, "/spec/replicas", 2).await;
+
+    autoscale(&scene, "keda", 0).await;
+    scene.without_agent(async {}).await;
+    assert_eq!(scene.ship(json!([crd, deployment("v2"), scaled_object]), "Ready").await["repairs"], 1);
+    assert_eq!(scene.live(WEB).await["spec"]["replicas"], 0);
+
+    // With nothing that targets the workload, the same write is drift.
+    scene.ship(json!([crd, deployment("v2")]), "Ready").await;
+    scene.becomes(WEB, "/spec/replicas", 1).await;
+    scene.member.merge_patch(&format!("{}/scale", scene.at(WEB)), "keda", json!({"spec": {"replicas": 2}})).await;
+    scene.becomes(WEB, "/spec/replicas", 1).await;
+}
+
 #[tokio::test]
 async fn full_comparison_reports_and_removes_an_added_variable_and_partial_leaves_it() {
     let scene = Scene::new("comparison").await;
