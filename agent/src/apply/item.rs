@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     drift,
-    health::{Health, PodWatch, UNSEEN},
+    health::{FirstStatus, Health, PodWatch, UNSEEN, has_status},
     member::{Bell, Claim, Deed, Ring, Scope, Seen, Tracker},
     record::{Entry, Finish, Hash},
 };
@@ -49,6 +49,7 @@ pub struct Item {
     pub defect: Option<Failure>,
     tracker: Option<Tracker>,
     pods: Option<PodWatch>,
+    first_status: Option<FirstStatus>,
     /// Of the object when it was last judged. While that is the same, only its health can have changed.
     essence: Option<Hash>,
     memory: Memory,
@@ -85,6 +86,7 @@ impl Item {
             defect: defect.map(|(result, why)| Failure::lasting(why).during(result)),
             tracker: None,
             pods: None,
+            first_status: None,
             essence: None,
             memory: Memory::default(),
             id,
@@ -191,7 +193,8 @@ impl Item {
         let present = self.memory.glance(&self.id, tracker, entry);
         if let Some(last) = present.filter(|it| ring == Ring::Seen && self.essence == Some(drift::essence(&it.object)))
         {
-            return self.assess(pass, Some(&last), entry);
+            self.assess(pass, Some(&last), entry);
+            return self.wait_for_first_status(pass, component, &last).await;
         }
 
         let _turns = match claim {
@@ -226,9 +229,12 @@ impl Item {
             pass.member.discovery.recheck(&self.api_version, pass.began).await;
             self.tracker = None;
         }
-        self.conclude(pass, mode, entry, result, current);
+        self.conclude(pass, mode, entry, result, current.clone());
         if gate == Gate::Closed && entry.applied != Some(self.hash) && mode != Mode::DryRun {
             (self.progress.verdict, self.health) = (Verdict::gated(), Health::Skipped);
+        }
+        if let Some(current) = &current {
+            self.wait_for_first_status(pass, component, current).await;
         }
     }
 
@@ -292,6 +298,8 @@ impl Item {
             (None, Some(Finish::Unseen)) => Health::Failed(UNSEEN.into()),
             (None, None) => Health::Skipped,
         };
+        // An object that was made again has other pods and Events.
+        self.pods.take_if(|pods| current.is_some_and(|current| !pods.is_for(current.uid())));
         match &mut health {
             Health::NotYet(why) | Health::Failed(why) => {
                 self.pods.iter().filter_map(PodWatch::cause).for_each(|cause| *why = format!("{why}; {cause}"));
@@ -305,6 +313,23 @@ impl Item {
             pass.note(Deed::Failed, &self.id, &self.api_version, entry.uid.as_deref(), why);
         }
         self.health = health;
+    }
+
+    /// Holds back a new object that is not trackable only because its controller has said nothing so far.
+    async fn wait_for_first_status(&mut self, pass: &Pass<'_>, component: &Component, current: &Current) {
+        let Some(tracker) = &self.tracker else { return };
+        if self.health != Health::NotTrackable || has_status(&current.object) {
+            return;
+        }
+        if !self.first_status.as_ref().is_some_and(|wait| wait.is_for(current.uid())) {
+            let wait =
+                FirstStatus::expect(pass.member, tracker.resource(), &current.object, component.timeout.0, pass.began);
+            self.first_status = Some(Box::pin(wait).await);
+        }
+        if let Some(until) = self.first_status.as_ref().and_then(FirstStatus::pending_until) {
+            self.health = Health::NotYet(FirstStatus::WAITING.into());
+            self.progress.due = Some(self.progress.due.map_or(until, |due| due.min(until)));
+        }
     }
 
     /// Whether this is a workload whose pods could say why it is not ready.

@@ -11,16 +11,17 @@ use crate::record::Finish;
 
 type Check = fn(&Value) -> Health;
 
-const RULES: [(Kind, Check); 12] = [
+const RULES: [(Kind, Check); 13] = [
     (DEPLOYMENT, deployment),
     (STATEFUL_SET, stateful_set),
     (("apps", "DaemonSet"), daemon_set),
     (("apps", "ReplicaSet"), replica_set),
+    (("", "ReplicationController"), replica_set),
     (JOB, job),
     (("", "Pod"), pod),
     (("", "Service"), service),
     (CLAIM, claim),
-    (NAMESPACE, |_| Health::Available),
+    (NAMESPACE, namespace),
     (CRD, crd),
     (("apiregistration.k8s.io", "APIService"), api_service),
     (("policy", "PodDisruptionBudget"), disruption_budget),
@@ -48,6 +49,9 @@ fn counted(object: &Value, goals: &[(i64, i64, &str)]) -> Health {
 }
 
 fn deployment(object: &Value) -> Health {
+    if object["spec"]["paused"] == true {
+        return Health::Paused;
+    }
     if let Some(stuck) = condition(object, "Progressing").filter(|it| it["reason"] == "ProgressDeadlineExceeded") {
         return Health::Failed(explain(stuck));
     }
@@ -57,6 +61,11 @@ fn deployment(object: &Value) -> Health {
         Health::Available if old > 0 => Health::NotYet(format!("{old} of its pods are still of the old version")),
         health => health,
     };
+    with_replica_failure(object, health)
+}
+
+/// Gives the reason why pods cannot be created, for the kinds that have it in their status.
+fn with_replica_failure(object: &Value, health: Health) -> Health {
     match holding(object, "ReplicaFailure") {
         Some(failure) if health != Health::Available => Health::NotYet(explain(failure)),
         _ => health,
@@ -68,7 +77,12 @@ fn stateful_set(object: &Value) -> Health {
     let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
     let to_update = if strategy["type"] == "OnDelete" { 0 } else { replicas(object) - partition };
     let (updated, available) = (status(object, "updatedReplicas"), status(object, "availableReplicas"));
-    counted(object, &[(available, replicas(object), "available"), (updated, to_update, "updated")])
+    // Pods that are still to be scaled away count as available too, and may hide a new one that is not.
+    let surplus = status(object, "replicas") - replicas(object);
+    match counted(object, &[(available, replicas(object), "available"), (updated, to_update, "updated")]) {
+        Health::Available if surplus > 0 => Health::NotYet(format!("{surplus} of its pods are still to be removed")),
+        health => health,
+    }
 }
 
 fn daemon_set(object: &Value) -> Health {
@@ -79,7 +93,8 @@ fn daemon_set(object: &Value) -> Health {
 }
 
 fn replica_set(object: &Value) -> Health {
-    counted(object, &[(status(object, "availableReplicas"), replicas(object), "available")])
+    let available = status(object, "availableReplicas");
+    with_replica_failure(object, counted(object, &[(available, replicas(object), "available")]))
 }
 
 fn job(object: &Value) -> Health {
@@ -103,8 +118,17 @@ fn pod(object: &Value) -> Health {
 }
 
 fn service(object: &Value) -> Health {
-    if object["spec"]["type"] == "LoadBalancer" && items(&object["status"]["loadBalancer"]["ingress"]).is_empty() {
+    let is_address = |ingress: &Value| ingress["ip"].is_string() || ingress["hostname"].is_string();
+    let has_address = items(&object["status"]["loadBalancer"]["ingress"]).iter().any(is_address);
+    if object["spec"]["type"] == "LoadBalancer" && !has_address {
         return Health::NotYet("its load balancer has no address yet".into());
+    }
+    Health::Available
+}
+
+fn namespace(object: &Value) -> Health {
+    if object["status"]["phase"] == "Terminating" {
+        return Health::NotYet("it is being deleted".into());
     }
     Health::Available
 }
@@ -132,10 +156,11 @@ fn api_service(object: &Value) -> Health {
     }
 }
 
-/// A budget that allows no disruption right now is doing its job, so only too few healthy pods count against it.
+/// A budget is in force however few pods there are, and their health is their workload's to report.
 fn disruption_budget(object: &Value) -> Health {
-    if status(object, "expectedPods") == 0 {
-        return counted(object, &[]);
+    // The controller cannot count the pods of some owners. It then allows no disruption, and reports no generation.
+    if condition(object, "DisruptionAllowed").is_some_and(|allowed| allowed["reason"] == "SyncFailed") {
+        return Health::NotTrackable;
     }
-    counted(object, &[(status(object, "currentHealthy"), status(object, "desiredHealthy"), "healthy")])
+    counted(object, &[])
 }

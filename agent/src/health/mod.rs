@@ -1,7 +1,10 @@
 //! Whether an object is doing its job, from its own status: a pure function of the object and the Bundle's rules.
 
 mod builtin;
+mod first_status;
+mod kinds;
 mod pods;
+mod signs;
 
 use fairlead_shared::{
     api::{Availability, HealthRule, Labels, State},
@@ -11,7 +14,12 @@ use fairlead_shared::{
 };
 use serde_json::Value;
 
-pub use self::pods::PodWatch;
+pub use self::{
+    first_status::{FirstStatus, has_status},
+    pods::PodWatch,
+};
+
+const BEHIND: &str = "its controller has not seen the latest change yet";
 
 pub const UNSEEN: &str = "it ended and expired while the agent was not watching, so it may have failed: \
                           `hubctl retry` runs it again";
@@ -23,6 +31,8 @@ pub enum Health {
     Skipped,
     Available,
     NotTrackable,
+    /// A person has stopped its controller, so waiting would tell nothing more.
+    Paused,
     NotYet(String),
     Failed(String),
 }
@@ -32,7 +42,7 @@ impl Health {
         match self {
             Self::Skipped => Availability::Skipped,
             Self::Available => Availability::Available,
-            Self::NotTrackable => Availability::NotTrackable,
+            Self::NotTrackable | Self::Paused => Availability::NotTrackable,
             Self::NotYet(_) => Availability::NotYetAvailable,
             Self::Failed(_) => Availability::Failed,
         }
@@ -70,6 +80,13 @@ impl Rules {
         let is_ignored = |it: &Value| {
             self.ignored_conditions.iter().any(|fields| fields.iter().all(|(key, value)| it[key] == **value))
         };
+        let applies = |rule: &HealthRule| rule.kind == id.kind && rule.group.as_ref().is_none_or(|it| *it == id.group);
+        let rule = self.compiled.iter().find(|(rule, ..)| applies(rule));
+        if rule.is_none()
+            && let Some(known) = kinds::RULES.iter().find(|known| known.selects(id, object))
+        {
+            return known.assess(object, &is_ignored);
+        }
         let mut object = std::borrow::Cow::Borrowed(object);
         if items(&object["status"]["conditions"]).iter().any(is_ignored) {
             object.to_mut()["status"]["conditions"]
@@ -78,13 +95,12 @@ impl Rules {
                 .for_each(|all| all.retain(|it| !is_ignored(it)));
         }
         let object = &*object;
-        let applies = |rule: &HealthRule| rule.kind == id.kind && rule.group.as_ref().is_none_or(|it| *it == id.group);
-        let rule = self.compiled.iter().find(|(rule, ..)| applies(rule));
         let builtin = builtin::rule(id.group_kind());
-        if (rule.is_some() || builtin.is_some() || condition(object, "Ready").is_some())
-            && is_behind(&object["status"], object)
-        {
-            return Health::NotYet("its controller has not seen the latest change yet".into());
+        let is_tracked = rule.is_some() || builtin.is_some() || condition(object, "Ready").is_some();
+        // A generation of 0 or -1 is a default, which does not show that any controller will ever report one.
+        let has_been_observed = observed_generation(&object["status"]).is_some_and(|seen| seen > 0);
+        if (is_tracked || has_been_observed) && is_behind(&object["status"], object) {
+            return Health::NotYet(BEHIND.into());
         }
         let Some((source, ready, failed)) = rule else { return builtin.unwrap_or(by_conditions)(object) };
         let verdict = || match failed {
@@ -101,7 +117,13 @@ impl Rules {
 
 /// Whether a status or a condition says that it is about an earlier generation.
 fn is_behind(report: &Value, object: &Value) -> bool {
-    report["observedGeneration"].as_i64().is_some_and(|seen| Some(seen) < object["metadata"]["generation"].as_i64())
+    observed_generation(report).is_some_and(|seen| Some(seen) < object["metadata"]["generation"].as_i64())
+}
+
+/// Argo Rollouts writes it as a string. Its old versions put a hash there, which is no number or far too large a one.
+fn observed_generation(report: &Value) -> Option<i64> {
+    let seen = &report["observedGeneration"];
+    seen.as_i64().or_else(|| text(seen).parse().ok())
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
@@ -131,9 +153,7 @@ fn by_conditions(object: &Value) -> Health {
     }
     match condition(object, "Ready") {
         None => Health::NotTrackable,
-        Some(ready) if !is_current(&ready) => {
-            Health::NotYet("its controller has not seen the latest change yet".into())
-        }
+        Some(ready) if !is_current(&ready) => Health::NotYet(BEHIND.into()),
         Some(ready) if ready["status"] == "True" => Health::Available,
         Some(ready) => Health::NotYet(explain(ready)),
     }
@@ -169,6 +189,35 @@ mod tests {
         assert_eq!(with("Ready", "False", 2), Availability::NotYetAvailable);
         assert_eq!(with("Stalled", "True", 2), Availability::Failed);
         assert_eq!(with("Other", "False", 2), Availability::NotTrackable);
+    }
+
+    #[test]
+    fn a_generation_may_be_a_string_and_a_hash_is_not_one() {
+        let ready = |seen: &str| {
+            let conditions = json!([{"type": "Ready", "status": "True"}]);
+            assess(&Rules::default(), json!({"observedGeneration": seen, "conditions": conditions}))
+        };
+        assert_eq!(ready("1"), Availability::NotYetAvailable);
+        for seen in ["2", "7d8f9c5b4", "5976589746", "99999999999999999999", ""] {
+            assert_eq!(ready(seen), Availability::Available, "{seen}");
+        }
+    }
+
+    #[test]
+    fn a_built_in_kind_is_not_available_without_evidence() {
+        let health = |api_version: &str, kind: &str, spec: Value, status: Value| {
+            let object = json!({"apiVersion": api_version, "kind": kind, "spec": spec, "status": status});
+            Rules::default().assess(&ObjectId::of(&object), &object)
+        };
+        let shrinking = json!({"observedGeneration": 2, "replicas": 3, "updatedReplicas": 1, "availableReplicas": 2});
+        let unready = [
+            health("apps/v1", "StatefulSet", json!({"replicas": 1}), shrinking),
+            health("v1", "Service", json!({"type": "LoadBalancer"}), json!({"loadBalancer": {"ingress": [{}]}})),
+            health("v1", "ReplicationController", json!({"replicas": 1}), json!({"observedGeneration": 1})),
+            health("v1", "Namespace", json!({}), json!({"phase": "Terminating"})),
+            health("policy/v1", "PodDisruptionBudget", json!({}), json!({})),
+        ];
+        assert!(unready.iter().all(|health| matches!(health, Health::NotYet(_))), "{unready:?}");
     }
 
     #[test]

@@ -1,12 +1,14 @@
-//! Why a workload is not ready. Only its pods know, so they are watched for as long as that question is open.
+//! Why a workload is not ready. Only its pods know, or its Events if the pods cannot be created, so those are watched
+//! for as long as that question is open.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fairlead_shared::{
     json::{self, items, text},
     kube::{Kube, Path, watch::Event},
-    object::ObjectId,
+    object::{JOB, Kind, ObjectId, STATEFUL_SET},
 };
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -20,6 +22,8 @@ use crate::member::{Bell, Ring};
 const PATIENCE: Duration = Duration::from_millis(500);
 /// Reasons for waiting that every pod passes through.
 const ROUTINE: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// The kinds whose status does not say why a pod could not be created.
+const REFUSED_IN_EVENTS: [Kind; 3] = [JOB, STATEFUL_SET, ("apps", "DaemonSet")];
 
 /// The cause of one pod's trouble, if it has any.
 pub fn cause(pod: &Value) -> Option<String> {
@@ -49,9 +53,25 @@ pub fn cause(pod: &Value) -> Option<String> {
 }
 
 pub struct PodWatch {
-    /// By pod.
-    causes: Arc<Mutex<BTreeMap<String, String>>>,
+    /// Of the workload.
+    uid: String,
+    findings: Arc<Mutex<Findings>>,
     _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Findings {
+    /// By pod.
+    causes: BTreeMap<String, String>,
+    /// When the newest pod was created.
+    last_created: Option<Timestamp>,
+    last_refusal: Option<Refusal>,
+}
+
+/// A `FailedCreate` Event.
+struct Refusal {
+    at: Option<Timestamp>,
+    message: String,
 }
 
 impl PodWatch {
@@ -60,37 +80,98 @@ impl PodWatch {
         let selector = LabelSelector::deserialize(&workload["spec"]["selector"]).ok()?;
         let selector = kube::core::Selector::try_from(selector).ok().filter(|selector| !selector.selects_all())?;
         let pods = Path::collection("v1", "pods", &id.namespace).labels(&selector.to_string());
-        let causes = Arc::<Mutex<BTreeMap<_, _>>>::default();
-        let (kube, bell, found) = (kube.clone(), bell.clone(), causes.clone());
+        let uid = text(&workload["metadata"]["uid"]).to_owned();
+        let refusals = Path::collection("v1", "events", &id.namespace)
+            .query("fieldSelector", &format!("involvedObject.uid={uid},reason=FailedCreate"));
+        let needs_events = REFUSED_IN_EVENTS.contains(&id.group_kind());
+        let findings = Arc::<Mutex<Findings>>::default();
+        let (kube, bell, shared) = (kube.clone(), bell.clone(), findings.clone());
         let task = tokio::spawn(async move {
             tokio::time::sleep(PATIENCE).await;
-            let handle = |event: Event| {
-                let mut causes = found.lock();
-                let before = causes.values().next().cloned();
-                if let Event::Listed(pod) | Event::Changed(pod) | Event::Left(pod) = event {
-                    let pod: Value = json::parse(pod).unwrap_or_default();
-                    let is_going = matches!(event, Event::Left(_)) || !pod["metadata"]["deletionTimestamp"].is_null();
-                    match (text(&pod["metadata"]["name"]), cause(&pod).filter(|_| !is_going)) {
-                        (name, Some(cause)) => causes.insert(name.to_owned(), cause),
-                        (name, None) => causes.remove(name),
-                    };
-                } else if let Event::Listing = event {
-                    causes.clear();
-                }
-                if causes.values().next() != before.as_ref() {
+            let take_in = |note: fn(&mut Findings, Event), event: Event| {
+                let mut findings = shared.lock();
+                let before = findings.cause();
+                note(&mut findings, event);
+                if findings.cause() != before {
                     bell.ring(Ring::Seen);
                 }
             };
-            kube.follow_all(&pods, handle).await;
+            let follow_refusals = async {
+                if needs_events {
+                    kube.follow_all(&refusals, |event| take_in(Findings::note_refusal, event)).await;
+                }
+            };
+            tokio::join!(kube.follow_all(&pods, |event| take_in(Findings::note_pod, event)), follow_refusals);
         });
-        Some(Self { causes, _task: AbortOnDropHandle::new(task) })
+        Some(Self { uid, findings, _task: AbortOnDropHandle::new(task) })
     }
 
     pub fn has_pods(id: &ObjectId) -> bool {
-        id.group == "apps" || id.is(fairlead_shared::object::JOB)
+        id.group == "apps" || id.is(JOB)
+    }
+
+    pub fn is_for(&self, uid: &str) -> bool {
+        self.uid == uid
     }
 
     pub fn cause(&self) -> Option<String> {
-        self.causes.lock().values().next().cloned()
+        self.findings.lock().cause()
+    }
+}
+
+impl Findings {
+    fn cause(&self) -> Option<String> {
+        // An Event outlives its cause, so a refusal counts only until a pod has been created after it.
+        let refusal = self.last_refusal.as_ref().filter(|refusal| refusal.at >= self.last_created);
+        self.causes.values().next().or(refusal.map(|refusal| &refusal.message)).cloned()
+    }
+
+    fn note_pod(&mut self, event: Event) {
+        match event {
+            Event::Listing => self.causes.clear(),
+            Event::Listed(pod) | Event::Changed(pod) | Event::Left(pod) => {
+                let pod: Value = json::parse(pod).unwrap_or_default();
+                let metadata = &pod["metadata"];
+                self.last_created = self.last_created.max(time(&metadata["creationTimestamp"]));
+                let is_going = matches!(event, Event::Left(_)) || !metadata["deletionTimestamp"].is_null();
+                match cause(&pod) {
+                    Some(cause) if !is_going => self.causes.insert(text(&metadata["name"]).into(), cause),
+                    _ => self.causes.remove(text(&metadata["name"])),
+                };
+            }
+            Event::Synced(_) | Event::Failed(_) => {}
+        }
+    }
+
+    fn note_refusal(&mut self, event: Event) {
+        let (Event::Listed(event) | Event::Changed(event)) = event else { return };
+        let event: Value = json::parse(event).unwrap_or_default();
+        let times = [&event["lastTimestamp"], &event["eventTime"], &event["series"]["lastObservedTime"]];
+        let at = times.into_iter().filter_map(time).max();
+        if self.last_refusal.as_ref().is_none_or(|last| last.at <= at) {
+            self.last_refusal = Some(Refusal { at, message: explain(&event) });
+        }
+    }
+}
+
+fn time(value: &Value) -> Option<Timestamp> {
+    text(value).parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_refusal_is_the_cause_only_until_a_later_pod_is_created() {
+        let pod = |at: &str| json::bytes(&json!({"metadata": {"name": at, "creationTimestamp": at}}));
+        let refusal = json!({"reason": "FailedCreate", "message": "quota", "lastTimestamp": "2030-01-01T00:00:05Z"});
+        let mut findings = Findings::default();
+        findings.note_refusal(Event::Listed(&json::bytes(&refusal)));
+        findings.note_pod(Event::Listed(&pod("2030-01-01T00:00:05Z")));
+        assert_eq!(findings.cause().as_deref(), Some("FailedCreate: quota"));
+        findings.note_pod(Event::Changed(&pod("2030-01-01T00:00:06Z")));
+        assert_eq!(findings.cause(), None);
     }
 }

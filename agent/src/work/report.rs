@@ -151,11 +151,24 @@ impl Worker {
         }
         if report.state == State::Ready {
             report.message = format!("{} in place", count(report.objects.total as usize, "object"));
+            if let Some(pauses) = self.pauses() {
+                report.message = format!("{}; {pauses}", report.message);
+            }
         }
         let total = attention.len() as u32;
         attention.sort_by_key(|(row, _)| row.urgency());
         let first = attention.into_iter().take(LISTED).map(|(row, component)| row.status(component)).collect();
         Report { attention: Listing { total, first }, ..report }
+    }
+
+    /// A paused object holds nothing up, but may not be running what the revision says.
+    fn pauses(&self) -> Option<String> {
+        let mut paused = self.plan.items().filter(|item| item.health == Health::Paused);
+        let first = &paused.next()?.id;
+        Some(match paused.count() {
+            0 => format!("{first} is paused"),
+            others => format!("{first} and {others} more are paused"),
+        })
     }
 }
 

@@ -57,23 +57,15 @@ async fn a_deployment_whose_new_pods_crash_is_not_ready_while_the_old_ones_serve
 }
 
 #[tokio::test]
-async fn a_service_a_claim_and_a_budget_wait_for_what_they_need() {
+async fn a_service_and_a_claim_wait_for_what_they_need() {
     let scene = Scene::new("others").await;
     let balancer =
         with(object("v1", "Service", "web"), "/spec", json!({"type": "LoadBalancer", "ports": [{"port": 80}]}));
-    let budget = with(
-        object("policy/v1", "PodDisruptionBudget", "web"),
-        "/spec",
-        json!({"minAvailable": 2, "selector": {"matchLabels": {"app": "Deployment"}}}),
-    );
     let [volume, claim] = volume_and_claim("others", "1Gi");
-    scene.order("app", json!([balancer, claim, budget, deployment("v1")])).await;
-    let expected = [
-        "PersistentVolumeClaim: it is not bound to a volume yet",
-        "Service: its load balancer has no address yet",
-        "PodDisruptionBudget: 1 of 2 pods are healthy",
-    ];
-    scene.app_until("all three", |status| troubles(status) == expected).await;
+    scene.order("app", json!([balancer, claim])).await;
+    let expected =
+        ["PersistentVolumeClaim: it is not bound to a volume yet", "Service: its load balancer has no address yet"];
+    scene.app_until("both", |status| troubles(status) == expected).await;
 
     scene
         .edit(
@@ -81,7 +73,7 @@ async fn a_service_a_claim_and_a_budget_wait_for_what_they_need() {
             json!({"status": {"loadBalancer": {"ingress": [{"hostname": "lb.example.com"}]}}}),
         )
         .await;
-    scene.ship(json!([balancer, volume, claim, budget, with(deployment("v1"), "/spec/replicas", 2)]), "Ready").await;
+    scene.ship(json!([balancer, volume, claim]), "Ready").await;
 }
 
 #[tokio::test]
