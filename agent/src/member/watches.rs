@@ -318,3 +318,59 @@ impl Drop for Tracker {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+    };
+
+    /// A client whose one request is answered as an API server does when the object `migrate` is gone.
+    async fn answering_not_found() -> Kube {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            let mut request = BufReader::new(&mut stream).lines();
+            while request.next_line().await.unwrap().is_some_and(|line| !line.is_empty()) {}
+            let status = json!({"reason": "NotFound", "details": {"name": "migrate"}}).to_string();
+            let answer = format!("HTTP/1.1 404 Not Found\r\ncontent-length: {}\r\n\r\n{status}", status.len());
+            stream.write_all(answer.as_bytes()).await.unwrap();
+        });
+        Kube::new(kube::Config::new(url.parse().unwrap()), "test").unwrap()
+    }
+
+    /// What is known of an object after its watch has shown it leave, and a read has then found nothing. A real API
+    /// server gives this order only by chance.
+    async fn seen_after_a_late_read(group: &str, kind: &str, plural: &str) -> Seen {
+        let names = json!({"kind": kind, "plural": plural});
+        let crd = json!({"spec": {"group": group, "names": names, "versions": [{"name": "v1", "served": true}]}});
+        let watch = Arc::new(Watch {
+            resource: Arc::new(Resource::of_crd(&crd).unwrap()),
+            scope: Scope::Managed,
+            state: Arc::default(),
+            _stop: CancellationToken::new().drop_guard(),
+        });
+        let tracker = Tracker { watch, place: (String::new(), "migrate".into()), bell: Bell::new(&Arc::default()) };
+        let last = json!({"metadata": {"name": "migrate", "resourceVersion": "7"}, "status": {"succeeded": 1}});
+        {
+            let mut cells = tracker.watch.state.cells.lock();
+            cells.by_place.entry(tracker.place.clone()).or_default().bells.push(tracker.bell.clone());
+            cells.watched(&Event::Left(&json::bytes(&last)), true);
+        }
+        assert!(tracker.refresh(&answering_not_found().await).await.unwrap().is_none());
+        tracker.seen()
+    }
+
+    #[tokio::test]
+    async fn a_jobs_last_state_survives_a_read_that_finds_it_gone() {
+        let Seen::Left(last) = seen_after_a_late_read("batch", "Job", "jobs").await else {
+            panic!("the Job's last state was forgotten");
+        };
+        assert_eq!(last.object().unwrap()["status"]["succeeded"], 1);
+        assert!(matches!(seen_after_a_late_read("apps", "Deployment", "deployments").await, Seen::Absent));
+    }
+}
