@@ -135,6 +135,15 @@ pub const RULES: &[KindRule] = &[
         signs: Signs { waiting: &[IsFalse("Offered")], ready: &[&[IsTrue("Established")]], ..Signs::NONE },
         ..KindRule::NONE
     },
+    // These may have `Synced` and never `Ready`, so the next rule would wait for them for ever.
+    KindRule {
+        selectors: &[
+            Kinds("apiextensions.crossplane.io", &["CompositionRevision"]),
+            Kinds("ops.crossplane.io", &["Operation", "CronOperation", "WatchOperation"]),
+        ],
+        signs: Signs { waiting: &[IsFalse("Synced")], ..Signs::NONE },
+        ..KindRule::NONE
+    },
     // Crossplane's managed resources, composites and claims. The last two are in groups of their authors' choosing.
     KindRule {
         selectors: &[

@@ -97,14 +97,14 @@ async fn a_custom_resource_that_gets_no_status_is_waited_for_once_and_does_not_t
         with(followed(&[widget], &size.to_string()), "/components/0/timeout", timeout)
     };
     let began = Instant::now();
-    scene.order("app", spec(1, "8s")).await;
+    scene.order("app", spec(1, "16s")).await;
     shows(&scene, "Progressing", NO_STATUS).await;
     assert_eq!(scene.app_reaches("Ready").await["objects"]["untracked"], 2);
-    assert!(began.elapsed() >= Duration::from_secs(5));
+    assert!(began.elapsed() >= Duration::from_secs(10));
 
     let since = scene.settled().await;
     scene.without_agent(async {}).await;
-    scene.ship(spec(2, "8s"), "Ready").await;
+    scene.ship(spec(2, "16s"), "Ready").await;
     let requests = scene.agent.requests();
     let reads = requests[since..].iter().filter(|it| it.uri.contains("widgets.silent.test"));
     assert_eq!(reads.count(), 0, "an object that has had its time needs no look at its CRD");
