@@ -7,16 +7,13 @@ use fairlead_shared::{
     content::{Component, Manifest, Origin, Platform, Rendered},
     json, limits,
     object::ObjectId,
-    template,
 };
-use serde_json::{Value, json};
 
 use crate::{
     Error, Fault, Inputs, Member, Recipe, error,
     helm::{self, Session},
-    kustomize,
-    manifest::{self, Document},
-    overlay, plain,
+    manifest::Document,
+    produce::{Produced, produce},
     sandbox::Deadline,
     scope::Scopes,
 };
@@ -34,7 +31,8 @@ pub fn render(
     let mut faults = Vec::new();
     let (mut documents, mut count, mut bytes) = (Vec::new(), 0, 0);
     for (field, component) in &recipe.components {
-        let objects = read(field, component, &mut session, &mut faults);
+        let Produced { objects, faults: own_faults } = produce(field, component, &mut session);
+        faults.extend(own_faults);
         count += objects.len();
         if count > limits::BUNDLE_OBJECTS {
             return Err(Fault::at("spec", format!("{count} objects; the limit is {}", limits::BUNDLE_OBJECTS)).into());
@@ -63,86 +61,6 @@ pub fn render(
     rendered.service_account = recipe.spec.service_account.clone();
     session.finish(&mut rendered);
     Ok(rendered)
-}
-
-fn read(field: &str, component: &ComponentSpec, session: &mut Session, faults: &mut Vec<Fault>) -> Vec<Document> {
-    let earlier_faults = faults.len();
-    let objects = produce(field, component, session, faults).map_err(|fault| faults.push(fault)).unwrap_or_default();
-    if objects.is_empty() && component.amend.is_empty() && !component.allow_empty && faults.len() == earlier_faults {
-        faults.push(empty(field));
-    }
-    session.learn_crds(objects.iter().map(|document| &document.object));
-    objects
-}
-
-fn empty(field: &str) -> Fault {
-    let cause = "there are no objects here. If all that was here should be pruned, \
-                 delete the Bundle or give the component `allowEmpty: true`";
-    Fault::at(field, cause)
-}
-
-/// Each tool that a component names must give something of its own, whatever the others give.
-fn produce(
-    field: &str,
-    component: &ComponentSpec,
-    session: &mut Session,
-    faults: &mut Vec<Fault>,
-) -> Result<Vec<Document>, Fault> {
-    let (deadline, earlier_faults) = (session.deadline, faults.len());
-    let source = overlay::apply(&format!("{field}.overlays"), &component.overlays, &session.inputs.source, deadline)?;
-    let require = |part: &str, objects: &[Document], faults: &[Fault]| {
-        let is_owned =
-            |it: &Document| component.helm.is_none() || it.object["metadata"]["annotations"]["helm.sh/hook"].is_null();
-        let is_fine = component.allow_empty || faults.len() > earlier_faults || objects.iter().any(is_owned);
-        if is_fine { Ok(()) } else { Err(empty(&format!("{field}{part}"))) }
-    };
-    let mut documents = plain::read(field, component, &source, faults);
-    if component.path.is_some() {
-        documents.retain(|document| !manifest::is_nothing(&document.object));
-        require("", &documents, faults)?;
-    }
-    documents.extend(component.resources.iter().enumerate().map(|(index, resource)| Document {
-        origin: Origin::at(format!("{field}.resources[{index}]")),
-        object: Value::Object(resource.0.clone()),
-    }));
-    if component.template {
-        let cluster = json!(session.recipe.facts);
-        let mut bytes = 0;
-        let mut spend = |more| {
-            bytes += more;
-            error::excess("what its templates give", bytes).map_or_else(|| deadline.check(), Err)
-        };
-        for Document { origin, object } in &mut documents {
-            let expanded = template::expand_with(object, &cluster, &mut spend);
-            spend(0).map_err(|cause| Fault::new(origin.clone(), cause))?;
-            faults.extend(expanded.err().map(|cause| Fault::new(origin.clone(), cause)));
-        }
-    }
-    let mut objects = manifest::objects(documents, faults);
-    if let Some(helm) = &component.helm {
-        let mut documents = session.template(&format!("{field}.helm"), component, helm, &source)?;
-        helm::sift(&mut documents);
-        let released = manifest::objects(documents, faults);
-        require(".helm", &released, faults)?;
-        objects.extend(released);
-    }
-    if faults.len() > earlier_faults {
-        return Ok(objects);
-    }
-    if let Some(kustomize) = &component.kustomize {
-        objects = manifest::objects(
-            kustomize::build(&format!("{field}.kustomize"), &kustomize.dir, &source, objects, deadline)?,
-            faults,
-        );
-        require(".kustomize", &objects, faults)?;
-    }
-    if !component.patches.is_empty() && !objects.is_empty() {
-        objects = manifest::objects(
-            kustomize::patch(&format!("{field}.patches"), objects, &component.patches, deadline)?,
-            faults,
-        );
-    }
-    Ok(objects)
 }
 
 fn place(

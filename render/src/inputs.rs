@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     Chart, Recipe, Supplied, ValuesRef,
     helm::{chart_key, go},
-    recipe, tree, yaml,
+    overlay, recipe, tree, yaml,
 };
 
 #[derive(Default)]
@@ -70,11 +70,19 @@ impl Inputs {
 
     pub fn needs(&self, recipe: &Recipe) -> Needs {
         let mut needs = Needs::default();
-        for (helm, chart, values) in self.charts_of(recipe) {
-            let traits = chart.map(|chart| chart.traits.with([&*values])).unwrap_or_default();
+        let components = recipe.components.iter().map(|(_, component)| component).filter(|it| it.helm.is_some());
+        for (component, (helm, chart, values)) in components.zip(self.charts_of(recipe)) {
             needs.platform = true;
-            needs.member |= traits.reads_member() || helm.values_from.iter().any(|from| from.from == Side::Member);
-            needs.own_render |= needs.member || traits.is_random;
+            needs.member |= helm.values_from.iter().any(|from| from.from == Side::Member);
+            if let Some(chart) = chart {
+                let traits = chart.traits_under(overlay::each(&component.overlays, &self.source)).with([&*values]);
+                // The key has only what the chart itself asks of the platform.
+                let is_beyond_key =
+                    !component.overlays.is_empty() && traits.asks_more_than(&chart.traits.with([&*values]));
+                needs.member |= traits.reads_member();
+                needs.own_render |= traits.is_random || is_beyond_key;
+            }
+            needs.own_render |= needs.member;
         }
         needs
     }
@@ -113,7 +121,7 @@ pub struct Needs {
     pub platform: bool,
     /// It asks the member something.
     pub member: bool,
-    /// It is good for one cluster only, because it reads the member or has random values in it.
+    /// It is good for one cluster only, because it reads the member, has random values, or depends on more than its key.
     pub own_render: bool,
 }
 
@@ -145,6 +153,31 @@ mod tests {
             [go("${ .ClusterLabels.a }"), go("${ toJson . }"), go("a. b")],
             [[false, true], [true, true], [false, false]]
         );
+    }
+
+    #[test]
+    fn what_an_overlay_adds_to_a_chart_counts_in_its_needs_and_not_in_its_key() {
+        let spec = json!({"components": [{"name": "a", "helm": {}, "overlays": ["x"]}]});
+        let spec: BundleSpec = serde_json::from_value(spec).unwrap();
+        let recipe = Recipe::new(&spec, &Facts::default()).unwrap();
+        let inputs = |added: &'static str| {
+            let mut source = Source { files: [("Chart.yaml".into(), "name: a".into())].into() };
+            let charts = [(chart_key(&Helm::default()), Chart::new(source.clone()).unwrap())].into();
+            source.files.insert("overlays/x/templates/a.yaml".into(), added.into());
+            Inputs { source, charts, values: BTreeMap::new() }
+        };
+        let platform = Platform::new("v1.34.0".into(), BTreeSet::new());
+        for (added, member, own_render) in [
+            ("{{ .Values.a }}", false, false),
+            (r#"{{ lookup "v1" "Secret" "a" "b" }}"#, true, true),
+            ("{{ .Release.IsUpgrade }}", true, true),
+            ("{{ randAlpha 8 }}", false, true),
+            ("{{ .Capabilities.KubeVersion }}", false, true),
+        ] {
+            let needs = inputs(added).needs(&recipe);
+            assert_eq!((needs.member, needs.own_render), (member, own_render), "{added}");
+            assert_eq!(inputs(added).key(&recipe, Some(&platform)), inputs("").key(&recipe, Some(&platform)));
+        }
     }
 
     #[test]

@@ -15,17 +15,20 @@ mod error;
 mod fleet;
 pub mod gather;
 mod helm;
+pub mod hollow;
 mod inputs;
 mod kustomize;
 mod manifest;
 mod overlay;
 mod plain;
+mod produce;
 mod recipe;
 pub mod repository;
 pub mod sandbox;
 mod scope;
-
+mod secrecy;
 pub mod tree;
+mod typed;
 pub mod yaml;
 
 pub use self::{

@@ -12,6 +12,11 @@ use crate::{Fault, kustomize, manifest::Document, sandbox::Deadline, tree, yaml}
 
 pub const FOLDER: &str = "overlays";
 
+/// The files of each named overlay.
+pub fn each(names: &[String], source: &Source) -> impl Iterator<Item = Source> {
+    names.iter().filter_map(|name| tree::resolve(FOLDER, name).ok()).map(|folder| tree::subtree(source, &folder))
+}
+
 pub fn apply<'a>(
     field: &str,
     names: &[String],
@@ -46,6 +51,11 @@ pub fn apply<'a>(
     Ok(result)
 }
 
+/// Whether a file of a source patches or removes another, and so needs no object of its own.
+pub fn is_change(file: &str, bytes: &[u8]) -> bool {
+    tree::below(FOLDER, file).is_some() && (patched_by(file).is_some() || bytes.trim_ascii().is_empty())
+}
+
 fn patched_by(file: &str) -> Option<String> {
     let (stem, extension) = file.rsplit_once('.')?;
     Some(format!("{}.{extension}", stem.strip_suffix("_patch")?))
@@ -53,8 +63,12 @@ fn patched_by(file: &str) -> Option<String> {
 
 fn patch_one(place: &str, mut object: Value, mut patch: Value, deadline: Deadline) -> Result<Value, Fault> {
     if patch.is_array() {
-        let steps: json_patch::Patch =
-            serde_json::from_value(patch).map_err(|_| Fault::at(place, "this list is not a JSON patch"))?;
+        // serde would read a step from a list too.
+        let has_only_maps = json::items(&patch).iter().all(Value::is_object);
+        let steps: json_patch::Patch = match serde_json::from_value(patch) {
+            Ok(steps) if has_only_maps => steps,
+            _ => return Err(Fault::at(place, "this list is not a JSON patch")),
+        };
         return json_patch::patch(&mut object, &steps).map(|()| object).map_err(|error| Fault::at(place, error));
     } else if object["kind"].is_null() || object["metadata"]["name"].is_null() {
         json_patch::merge(&mut object, &patch);

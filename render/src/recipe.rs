@@ -9,7 +9,7 @@ use fairlead_shared::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{Fault, overlay, yaml};
+use crate::{Fault, overlay, typed, yaml};
 
 /// The name of the one component of a Bundle that lists none.
 pub const ONLY_COMPONENT: &str = "main";
@@ -92,7 +92,7 @@ pub(crate) fn overridden(component: &ComponentSpec, index: usize, one: &Override
 }
 
 fn typed<T: DeserializeOwned>(field: &str, value: Value) -> Result<T, Fault> {
-    serde_path_to_error::deserialize(value).map_err(|error| Fault::at(field, error))
+    typed::read(value).map_err(|error| Fault::at(field, error))
 }
 
 fn expanded<T: Serialize + DeserializeOwned>(field: &str, item: T, cluster: &Value) -> Result<T, Fault> {

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use crate::{
     Fault,
     directory::{CONFIGS, Directory, read_tree},
-    fleet, plain, tree, yaml,
+    fleet, hollow, plain, tree, yaml,
 };
 
 /// One entry of a GitRepo's `paths`.
@@ -66,6 +66,14 @@ pub struct Repository<'a> {
     pub unmatched: Vec<usize>,
 }
 
+/// What one folder holds.
+pub struct Contents {
+    /// `None` if it has nothing to deliver.
+    pub directory: Option<Directory>,
+    /// Its [files with no object](hollow), by their paths from the folder.
+    pub hollow: Vec<String>,
+}
+
 impl<'a> Repository<'a> {
     /// `root` must have no link in its own path.
     pub fn scan(root: &'a Path, patterns: &[Pattern]) -> Result<Self, Fault> {
@@ -96,19 +104,24 @@ impl<'a> Repository<'a> {
 
     /// `None` if the folder has nothing to deliver. The places in a fault are from the folder.
     pub fn read(&self, git_repo: &str, folder: &str) -> Result<Option<Directory>, Fault> {
+        Ok(self.contents(git_repo, folder)?.directory)
+    }
+
+    pub fn contents(&self, git_repo: &str, folder: &str) -> Result<Contents, Fault> {
         let is_apart = |path: &Path| {
             let path = relative(self.root, path);
             self.folders.contains(&path) || self.configured.contains(&path)
         };
         let name = fleet::name(&format!("{git_repo}/{folder}"));
         let mut directory = read_tree(&self.root.join(folder), None, &name, &is_apart)?;
+        let hollow = hollow::files(&directory.source);
         if !self.configured.contains(folder) && directory.spec.components.is_empty() {
             drop_other_tools_files(&mut directory.source);
             if directory.source.files.is_empty() {
-                return Ok(None);
+                return Ok(Contents { directory: None, hollow });
             }
         }
-        Ok(Some(directory.sealed()))
+        Ok(Contents { directory: Some(directory.sealed()), hollow })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Kustomize, and what differs from cluster to cluster.
 
-use fairlead_e2e::{Caller, Hub, Workspace, eventually, shared_hub};
+use fairlead_e2e::{Caller, Hub, Workspace, eventually, shared_hub, shared_member};
 use fairlead_shared::json::items;
 use serde_json::{Value, json};
 
@@ -169,4 +169,34 @@ async fn past_a_limit_the_refusal_names_the_size_and_the_limit() {
     ] {
         assert_has(workspace.try_hubctl(&["render", directory]).await.unwrap_err(), error);
     }
+}
+
+#[tokio::test]
+async fn a_lookup_that_an_overlay_adds_to_a_chart_sees_the_member() {
+    let scene = Scene::new("overlaid-lookup").await;
+    scene.kubectl_apply(&config_map("theirs", "found")).await;
+    let lookup = r#"key: {{ lookup "v1" "ConfigMap" .Release.Namespace "theirs" | dig "data" "key" "nothing" }}"#;
+    let files = [
+        ("shop/Chart.yaml", CHART.1),
+        ("shop/templates/a.yaml", &template("a", &["key: plain"])),
+        ("overlays/prod/shop/templates/a.yaml", &template("a", &[lookup])),
+    ];
+    scene.apply(with(chart(json!({"chart": "shop"})), "/overrides", json!([{"overlays": ["prod"]}])), &files).await;
+    scene.app_reaches("Ready").await;
+    assert_eq!(scene.live("configmaps/a").await["data"]["key"], "found");
+}
+
+#[tokio::test]
+async fn clusters_do_not_share_a_password_that_an_overlay_generates() {
+    let scene = Scene::new("overlaid-random").await;
+    let other = shared_member(1).await;
+    let _agent = scene.join(other, "other", "env=dev").await;
+    let files = [
+        ("shop/Chart.yaml", CHART.1),
+        ("shop/templates/a.yaml", &template("a", &["key: plain"])),
+        ("overlays/prod/shop/templates/a.yaml", &template("a", &["key: x{{ randAlpha 16 }}"])),
+    ];
+    scene.apply(with(chart(json!({"chart": "shop"})), "/overrides", json!([{"overlays": ["prod"]}])), &files).await;
+    scene.hubctl(&["apply", "app", "--wait"]).await;
+    assert_ne!(scene.live("configmaps/a").await["data"], other.get(&scene.at("configmaps/a")).await.unwrap()["data"]);
 }

@@ -18,7 +18,7 @@ use self::{
     reach::target,
     schema::{ComparePatch, ImageScan, Matching, Options},
 };
-use crate::{Fault, directory::Directory, kustomize, overlay, recipe::ONLY_COMPONENT, tree, yaml};
+use crate::{Fault, directory::Directory, kustomize, overlay, recipe::ONLY_COMPONENT, tree, typed, yaml};
 
 pub const CONFIGS: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 /// Where Fleet's agent looks for the account that a bundle names.
@@ -35,7 +35,7 @@ pub fn translate(
     let top: Options = yaml::read_config(file, bytes)?;
     let bundle = given.or(top.name.as_deref().filter(|name| !name.is_empty())).unwrap_or(default);
     let translator = Translator { file, source: &source, top: &top, bundle };
-    let spec = serde_path_to_error::deserialize(translator.spec()?).map_err(|error| Fault::at(file, error))?;
+    let spec = typed::read(translator.spec()?).map_err(|error| Fault::at(file, error))?;
     let image_scans = top.image_scans.iter().filter(|scan| !scan.suspend).map(image_scan).collect();
     Ok(Directory { name: bundle.into(), labels: top.labels.clone(), spec, source, image_scans })
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use fairlead_shared::{
-    api::{Amount, Free, KeyRef, Labels, NameRef, Period, Selector, TagPolicy},
+    api::{Amount, Free, Labels, NameRef, Period, Selector, TagPolicy},
     name::ClusterName,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The whole file, and also one of its `targetCustomizations`: they have the same options.
@@ -145,6 +145,17 @@ pub struct Helm {
 pub struct ValuesFrom {
     pub config_map_key_ref: Option<KeyRef>,
     pub secret_key_ref: Option<KeyRef>,
+}
+
+/// Unlike ours, it has no `optional`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyRef {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -58,7 +58,7 @@ pub struct Traits {
     /// The strings that it passes to `APIVersions.Has`.
     asked_apis: BTreeSet<String>,
     /// It is random by more than the time.
-    makes_secrets: bool,
+    pub makes_secrets: bool,
     /// It passes something else too, so any group that it names anywhere may be asked about.
     asks_any_api: bool,
     /// Every word with a dot or a slash in it.
@@ -103,6 +103,13 @@ impl Traits {
         traits
     }
 
+    /// Whether it may tell two platforms apart that `other` cannot.
+    pub fn asks_more_than(&self, other: &Self) -> bool {
+        self.asks_version && !other.asks_version
+            || !self.asked_apis.is_subset(&other.asked_apis)
+            || self.asks_any_api && !(other.asks_any_api && self.names.is_subset(&other.names))
+    }
+
     pub fn reads_member(&self) -> bool {
         self.looks_up || self.asks_about_release
     }
@@ -135,6 +142,25 @@ impl Chart {
             Self { digest: files.encode().digest(), files: Source::default(), traits, apis, foreign_schema };
         chart.survey(&files, &mut 0, 0)?;
         Ok(Self { files, ..chart })
+    }
+
+    /// The chart with these files in the place of its own. Its fetched dependencies stay.
+    pub(crate) fn with_own_files(&self, own: Source) -> Result<Self, String> {
+        let mut files = self.files.clone();
+        files.files.retain(|file, _| tree::folder(file) == "charts");
+        files.files.extend(own.files);
+        Self::new(files)
+    }
+
+    /// Its traits, with all that the files of these overlays could add.
+    pub(crate) fn traits_under(&self, overlays: impl Iterator<Item = Source>) -> Traits {
+        let (files, apis, foreign_schema) = Default::default();
+        let mut surveyed = Self { digest: self.digest, traits: self.traits.clone(), files, apis, foreign_schema };
+        for overlay in overlays {
+            // An archive that cannot be read fails the render, whatever its traits are taken to be.
+            let _ = surveyed.survey(&overlay, &mut 0, 0);
+        }
+        surveyed.traits
     }
 
     fn survey(&mut self, files: &Source, unpacked: &mut usize, depth: usize) -> Result<(), String> {

@@ -13,6 +13,7 @@ use crate::{
     Fault,
     error::excess,
     sandbox::{Deadline, Network, Sandbox},
+    secrecy::errors,
     tree,
 };
 
@@ -85,7 +86,7 @@ fn host(url: &str) -> Result<String, String> {
 pub fn fetch(field: &str, helm: &Helm, source: &Source, keyring: &Keyring) -> Result<Chart, Fault> {
     let mut redactor = Redactor::default();
     keyring.0.iter().for_each(|(_, credentials)| credentials.hide_in(&mut redactor));
-    let fault = |cause: String| Fault::at(field, redactor.scrub(cause));
+    let fault = |cause: String| Fault::at(field, redactor.scrub(errors::without_yaml(cause)));
     let fetcher = || Sandbox::new(Deadline::start()).map(|sandbox| Fetcher { sandbox, keyring });
     match locate(helm).map_err(fault)? {
         Place::Source(path) if path.ends_with(".tgz") => {

@@ -4,6 +4,7 @@ mod chart;
 mod fetch;
 pub mod go;
 mod hooks;
+mod job;
 mod relay;
 mod values;
 
@@ -11,25 +12,22 @@ use std::collections::BTreeSet;
 
 use fairlead_shared::{
     api::{ComponentSpec, Helm},
-    content::{Digest, Origin, Platform, Reading, Rendered, Source},
+    content::{Digest, Platform, Reading, Rendered, Source},
     json::{self, text},
     redact::Redactor,
 };
 use serde_json::{Value, json};
 
+use self::values::Values;
 pub use self::{
     chart::Chart,
     fetch::{Keyring, chart_key, fetch, local_folder},
     hooks::{Sorter, sift},
+    job::Job,
     relay::Member,
     values::{Supplied, ValuesRef},
 };
-use crate::{
-    Fault, Inputs, Recipe,
-    manifest::Document,
-    sandbox::{Deadline, Network, Sandbox},
-    tree, yaml,
-};
+use crate::{Fault, Inputs, Recipe, sandbox::Deadline, tree, yaml};
 
 pub fn release_name<'a>(component: &'a ComponentSpec, helm: &'a Helm) -> &'a str {
     helm.release_name.as_deref().unwrap_or(&component.name)
@@ -45,6 +43,8 @@ pub struct Session<'a> {
     member: Option<&'a dyn Member>,
     /// Every value that has come from a Secret.
     sensitive: BTreeSet<String>,
+    /// All that charts have made of those, and of the secrets that they have generated.
+    derived: BTreeSet<String>,
     salt: BTreeSet<String>,
     readings: Vec<Reading>,
 }
@@ -57,8 +57,8 @@ impl<'a> Session<'a> {
         member: Option<&'a dyn Member>,
         deadline: Deadline,
     ) -> Self {
-        let (sensitive, salt, readings) = Default::default();
-        Self { inputs, recipe, deadline, platform: platform.cloned(), member, sensitive, salt, readings }
+        let (sensitive, derived, salt, readings) = Default::default();
+        Self { inputs, recipe, deadline, platform: platform.cloned(), member, sensitive, derived, salt, readings }
     }
 
     pub fn learn_crds<'o>(&mut self, objects: impl Iterator<Item = &'o Value>) {
@@ -67,87 +67,73 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub fn template(
+    /// Takes note of a Secret that a chart has looked up.
+    pub fn learn_secret(&mut self, secret: &Value) {
+        self.sensitive.extend(fairlead_shared::redact::plain_values(secret));
+        self.salt.extend(secret["metadata"]["uid"].as_str().map(Into::into));
+    }
+
+    pub fn learn_derived(&mut self, derived: BTreeSet<String>) {
+        self.derived.extend(derived);
+    }
+
+    /// Gathers a component's chart, its values and what it may know of the member.
+    pub fn prepare(
         &mut self,
         field: &str,
         component: &ComponentSpec,
         helm: &Helm,
         source: &Source,
-    ) -> Result<Vec<Document>, Fault> {
+    ) -> Result<Job<'a>, Fault> {
         let fault = |cause: String| Fault::at(field, cause);
         let unfetched = || fault("several overrides together choose this chart: let one of them name all of it".into());
-        let chart = self.inputs.charts.get(&chart_key(helm)).ok_or_else(unfetched)?;
+        let fetched = self.inputs.charts.get(&chart_key(helm)).ok_or_else(unfetched)?;
+        let overlaid = match local_folder(helm) {
+            Some(folder) if !component.overlays.is_empty() && !folder.ends_with(".tgz") => {
+                Some(fetched.with_own_files(tree::subtree(source, &folder)).map_err(fault)?)
+            }
+            _ => None,
+        };
+        let chart = overlaid.as_ref().unwrap_or(fetched);
         if let Some(target) = chart.foreign_schema.as_ref().filter(|_| !helm.skip_schema_validation) {
             return Err(fault(format!(
                 "its schema refers to {target}, outside the chart: set `skipSchemaValidation: true`"
             )));
         }
         let values = self.values(field, component, helm, source)?;
-        let mut files = chart.files.clone();
-        if let Some(folder) =
-            local_folder(helm).filter(|folder| !component.overlays.is_empty() && !folder.ends_with(".tgz"))
-        {
-            files.files.retain(|file, _| tree::folder(file) == "charts");
-            files.files.extend(tree::subtree(source, &folder).files);
+        let traits = chart.traits.with(json::leaves(&values.real).into_iter().map(text));
+        let release = release_name(component, helm);
+        let namespace = self.recipe.namespace(component);
+        let is_upgrade = match self.member {
+            Some(member) if traits.reads_member() => member.has_release(namespace, release).map_err(fault)?,
+            _ => false,
+        };
+        // Helm installs `crds/` before it renders.
+        if let Some(platform) = &mut self.platform {
+            platform.apis.extend(chart.apis.iter().cloned());
         }
-        let output = self.run(component, helm, chart, &files, &values).map_err(fault)?;
-        split(field, &output)
+        Ok(Job {
+            values,
+            field: field.into(),
+            release: release.into(),
+            namespace: namespace.into(),
+            files: chart.files.clone(),
+            is_upgrade,
+            checks_schema: !helm.skip_schema_validation,
+            platform: self.platform.clone(),
+            member: self.member.filter(|_| traits.looks_up),
+            traits,
+            deadline: self.deadline,
+        })
     }
 
-    fn run(
+    fn values(
         &mut self,
+        field: &str,
         component: &ComponentSpec,
         helm: &Helm,
-        chart: &Chart,
-        files: &Source,
-        values: &Value,
-    ) -> Result<Vec<u8>, String> {
-        let (name, namespace, traits) = (
-            release_name(component, helm),
-            self.recipe.namespace(component),
-            chart.traits.with(json::leaves(values).into_iter().map(text)),
-        );
-        let sandbox = Sandbox::new(self.deadline)?;
-        sandbox.unpack("chart", files)?;
-        sandbox.write("values.json", &json::bytes(values))?;
-        let mut command = sandbox.command("helm", Network::Closed)?;
-        command.args(["template", "--include-crds", "--values=values.json", &format!("--namespace={namespace}")]);
-        command.args(helm.skip_schema_validation.then_some("--skip-schema-validation"));
-        let is_upgrade =
-            self.member.filter(|_| traits.reads_member()).map_or(Ok(false), |it| it.has_release(namespace, name))?;
-        command.arg(if is_upgrade { "--is-upgrade" } else { "--take-ownership" });
-
-        let member = self.member.filter(|_| traits.looks_up);
-        // Helm installs `crds/` before it renders.
-        self.platform.iter_mut().for_each(|platform| platform.apis.extend(chart.apis.iter().cloned()));
-        let (Some(member), Some(platform)) = (member, &self.platform) else {
-            if let Some(platform) = &self.platform {
-                let names = platform.apis.iter().flat_map(chart::names);
-                command.arg(format!("--kube-version={}", platform.version));
-                command.args(names.collect::<BTreeSet<_>>().into_iter().map(|name| format!("--api-versions={name}")));
-            }
-            return sandbox.run(command.args(["--", name, "./chart"]));
-        };
-        command.args([
-            "--dry-run=server",
-            "--disable-openapi-validation",
-            "--qps=1000",
-            "--burst-limit=1000",
-            "--",
-            name,
-            "./chart",
-        ]);
-        let (output, relayed) = relay::serve(member, platform, |kubeconfig| {
-            sandbox.write("kubeconfig", kubeconfig).and_then(|()| sandbox.run(&mut command))
-        })?;
-        for secret in &relayed.secrets {
-            self.sensitive.extend(fairlead_shared::redact::plain_values(secret));
-            self.salt.extend(secret["metadata"]["uid"].as_str().map(Into::into));
-        }
-        relayed.failure.map_or(output, |failure| Err(format!("cannot read the member: {failure}")))
-    }
-
-    fn values(&mut self, field: &str, component: &ComponentSpec, helm: &Helm, source: &Source) -> Result<Value, Fault> {
+        source: &Source,
+    ) -> Result<Values, Fault> {
         let fault = |part: &str, cause: String| Fault::at(format!("{field}.{part}"), cause);
         let file = |written: &String| {
             let file = tree::resolve("", written).map_err(|cause| fault("valuesFiles", cause))?;
@@ -172,20 +158,21 @@ impl<'a> Session<'a> {
             let value: Option<Value> = yaml::read(&format!("{field}.templateValues.{key}"), text(document).as_bytes())?;
             json::merge(&mut values, json!({key: value}));
         }
+        let mut values = Values::from(values);
         for from in &helm.values_from {
             let reference = ValuesRef::of(from, self.recipe.namespace(component));
-            let Some(mut supplied) =
+            let Some(supplied) =
                 reference.and_then(|it| self.supplied(&it)).map_err(|cause| fault("valuesFrom", cause))?
             else {
                 continue;
             };
-            if let Some(uid) = supplied.secret {
-                self.salt.insert(uid);
+            if let Some(uid) = &supplied.secret {
+                self.salt.insert(uid.clone());
                 let leaves =
                     json::leaves(&supplied.values).into_iter().filter(|leaf| leaf.is_string() || leaf.is_number());
                 self.sensitive.extend(leaves.map(|leaf| leaf.as_str().map_or_else(|| leaf.to_string(), Into::into)));
             }
-            json::merge(&mut values, supplied.values.take());
+            values.add(supplied);
         }
         Ok(values)
     }
@@ -211,7 +198,7 @@ impl<'a> Session<'a> {
     }
 
     /// Tells the agent what to watch and what to hide. It is told only the values that its manifests have anyway.
-    pub fn finish(self, rendered: &mut Rendered) {
+    pub fn finish(mut self, rendered: &mut Rendered) {
         if !self.sensitive.is_empty() {
             let all = String::from_utf8_lossy(&json::bytes(rendered)).into_owned();
             let is_used = |value: &String| {
@@ -219,20 +206,9 @@ impl<'a> Session<'a> {
                 redactor.learn(value.as_bytes());
                 redactor.finds(&all)
             };
-            rendered.sensitive = self.sensitive.into_iter().filter(is_used).collect();
+            self.derived.extend(self.sensitive.into_iter().filter(is_used));
         }
+        rendered.sensitive = self.derived.into_iter().collect();
         (rendered.salt, rendered.readings) = (self.salt.into_iter().collect(), self.readings);
     }
-}
-
-/// Helm's output as documents, each with the template that it came from.
-fn split(field: &str, output: &[u8]) -> Result<Vec<Document>, Fault> {
-    let (output, mut budget, mut documents) =
-        (format!("\n{}", String::from_utf8_lossy(output)), yaml::Budget::default(), Vec::new());
-    for (index, part) in output.split("\n---\n# Source: ").enumerate() {
-        let (file, text) = if index == 0 { (field, part) } else { part.split_once('\n').unwrap_or((part, "")) };
-        let read = yaml::documents(file, format!("{text}\n").as_bytes(), &mut budget)?;
-        documents.extend(read.into_iter().map(|document| Document { origin: Origin::at(file), ..document }));
-    }
-    Ok(documents)
 }

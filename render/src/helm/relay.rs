@@ -9,6 +9,8 @@ use fairlead_shared::{content::Platform, json, object::group_of, random};
 use serde_json::{Value, json};
 use tiny_http::{Header, Method, Response, Server};
 
+use crate::secrecy::decoy::Replay;
+
 /// The cluster that a render is for, as the Bundle's account sees it.
 pub trait Member: Sync {
     /// The object or list at a path. Only NotFound gives `None`.
@@ -19,7 +21,7 @@ pub trait Member: Sync {
 /// What passed through.
 #[derive(Default)]
 pub struct Relayed {
-    pub secrets: Vec<Value>,
+    pub answers: Replay,
     pub failure: Option<String>,
 }
 
@@ -92,9 +94,12 @@ fn answer(
         ["api", _] | ["apis", _, _] => resources(platform, &parts[1..].join("/")),
         ["api" | "apis", ..] => {
             let found = member.get(path)?;
-            if let Some(secrets) = found.as_ref().filter(|_| parts[0] == "api" && parts.contains(&"secrets")) {
-                let secrets: Value = json::parse(secrets).unwrap_or_default();
-                relayed.secrets.extend(json::items(&secrets["items"]).iter().cloned().chain([secrets.clone()]));
+            match &found {
+                Some(secrets) if parts[0] == "api" && parts.contains(&"secrets") => {
+                    relayed.answers.secrets.insert(path.into(), json::parse(secrets).unwrap_or_default());
+                }
+                Some(other) => _ = relayed.answers.others.insert(path.into(), other.clone()),
+                None => {}
             }
             return Ok(found);
         }

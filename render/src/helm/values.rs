@@ -5,14 +5,14 @@ use std::fmt;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fairlead_shared::{
     api::{Side, ValuesFrom},
-    json::text,
+    json::{self, text},
     kube::Path,
     object::ObjectId,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::yaml;
+use crate::{secrecy::decoy, yaml};
 
 /// One key of a Secret or ConfigMap.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,8 @@ pub struct ValuesRef {
     /// With no namespace if it is on the hub.
     pub object: ObjectId,
     pub(crate) key: String,
+    /// Whether it may be missing or empty.
+    is_optional: bool,
 }
 
 /// What such a key held.
@@ -29,6 +31,36 @@ pub struct Supplied {
     pub values: Value,
     /// The object's UID, if it is a Secret.
     pub secret: Option<String>,
+}
+
+/// A chart's values, with three kinds of content for those that come from Secrets.
+pub struct Values {
+    pub real: Value,
+    pub decoy: Value,
+    /// Without any of them.
+    pub public: Value,
+}
+
+impl From<Value> for Values {
+    fn from(public: Value) -> Self {
+        Self { real: public.clone(), decoy: public.clone(), public }
+    }
+}
+
+impl Values {
+    pub fn add(&mut self, supplied: Supplied) {
+        if supplied.secret.is_some() {
+            json::merge(&mut self.decoy, decoy::values("", &supplied.values));
+        } else {
+            json::merge(&mut self.decoy, supplied.values.clone());
+            json::merge(&mut self.public, supplied.values.clone());
+        }
+        json::merge(&mut self.real, supplied.values);
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.real != self.decoy
+    }
 }
 
 impl ValuesRef {
@@ -50,6 +82,7 @@ impl ValuesRef {
         Ok(Self {
             object: ObjectId::new("v1", kind, namespace, &reference.name),
             key: reference.key.clone().unwrap_or("values.yaml".into()),
+            is_optional: from.optional || reference.optional,
         })
     }
 
@@ -63,20 +96,31 @@ impl ValuesRef {
         Path::collection("v1", &format!("{}s", self.object.kind.to_lowercase()), namespace)
     }
 
-    /// Errors never quote the text.
+    /// Errors never quote the text. A key with nothing in it is as bad as a missing one: the chart's defaults would apply,
+    /// and prune whatever the values had turned on.
     pub fn supply(&self, object: Option<&Value>) -> Result<Supplied, String> {
-        let object = object.ok_or_else(|| format!("there is no {}", self.object))?;
-        let stored =
-            object["data"][&self.key].as_str().ok_or_else(|| format!("{} has no key {}", self.object, self.key))?;
+        let Some(object) = object else { return self.lacking(format!("there is no {}", self.object)) };
+        let Some(stored) = object["data"][&self.key].as_str() else {
+            return self.lacking(format!("{} has no key {}", self.object, self.key));
+        };
         let is_secret = self.object.kind == "Secret";
         let bytes = if is_secret { BASE64_STANDARD.decode(stored).unwrap_or_default() } else { stored.into() };
         let values = yaml::read(&self.to_string(), &bytes)
-            .map_err(|fault| format!("{}: this is not valid YAML", fault.origin))?;
-        match values.unwrap_or_else(|| Value::Object(Default::default())) {
-            values @ Value::Object(_) => {
+            .map_err(|fault| format!("{}: this is not valid YAML: {}", fault.origin, fault.cause))?;
+        match values {
+            None => self.lacking(format!("{self} is empty: write `{{}}` in it for no values, or mark it `optional`")),
+            Some(values @ Value::Object(_)) => {
                 Ok(Supplied { values, secret: is_secret.then(|| text(&object["metadata"]["uid"]).into()) })
             }
-            _ => Err(format!("{self}: values are a map")),
+            Some(_) => Err(format!("{self}: values are a map")),
+        }
+    }
+
+    fn lacking(&self, error: String) -> Result<Supplied, String> {
+        if self.is_optional {
+            Ok(Supplied { values: Value::Object(Default::default()), secret: None })
+        } else {
+            Err(error)
         }
     }
 }

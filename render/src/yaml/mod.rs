@@ -12,7 +12,7 @@ use serde_json::{Value, value::RawValue};
 use serde_path_to_error::Segment;
 
 pub(crate) use self::tree::Budget;
-use crate::{Fault, manifest::Document};
+use crate::{Fault, manifest::Document, typed};
 
 /// Each document of a YAML or JSON file.
 pub(crate) fn documents(file: &str, bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, Fault> {
@@ -62,8 +62,8 @@ fn read_one<T: DeserializeOwned>(file: &str, bytes: &[u8], prepare: fn(&mut Valu
     }
     let Some((start, mut document)) = documents.pop() else { return Ok(None) };
     prepare(&mut document);
-    serde_path_to_error::deserialize(document).map(Some).map_err(|error| {
-        let pointers = error.path().iter().scan(String::new(), |pointer, segment| {
+    typed::read(document).map(Some).map_err(|error| {
+        let pointers = error.path.iter().scan(String::new(), |pointer, segment| {
             match segment {
                 Segment::Seq { index } => pointer.push_str(&format!("/{index}")),
                 Segment::Map { key } | Segment::Enum { variant: key } => pointer.push_str(&json::step(key)),
@@ -74,6 +74,17 @@ fn read_one<T: DeserializeOwned>(file: &str, bytes: &[u8], prepare: fn(&mut Valu
         let line = pointers.filter_map(|pointer| lines.get(&pointer)).last().unwrap_or(&start);
         Fault::new(Origin::line(file, *line), error)
     })
+}
+
+/// The line of a file that has the value at a JSON pointer, or else the file.
+pub(crate) fn origin_of(file: &str, bytes: &[u8], pointer: &str) -> Origin {
+    let mut lines = tree::Lines::new();
+    let parsed =
+        decode(file, bytes).and_then(|text| tree::parse(file, &text, &mut Budget::default(), Some(&mut lines)));
+    match lines.get(pointer) {
+        Some(line) if parsed.is_ok() => Origin::line(file, *line),
+        _ => Origin::at(file),
+    }
 }
 
 /// Helm and Kustomize read their own files as Go does, without regard to the case of a key. So must a check of them.

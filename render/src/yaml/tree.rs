@@ -77,8 +77,15 @@ pub fn parse(
     let mut builder = Builder { open: Vec::new(), anchors: HashMap::new(), budget, documents: Vec::new() };
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| {
-            let cause =
-                if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) { too_deep() } else { error.info() };
+            let cause = match error.kind() {
+                ErrorKind::RecursionLimitExceeded => too_deep(),
+                ErrorKind::UnknownAnchor => "a value starts with `*`, and is no alias: put it in quotes".into(),
+                // The parser would quote it, and it may be the first of a password.
+                ErrorKind::UnexpectedCharacter { character } if character.is_ascii_graphic() => {
+                    "a value starts with a character that YAML reserves: put it in quotes".into()
+                }
+                _ => error.info(),
+            };
             Fault::new(Origin::line(file, error.marker().line()), cause)
         })?;
         let (line, starts_node) = (span.start.line(), event.is_node());

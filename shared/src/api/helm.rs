@@ -81,6 +81,9 @@ pub struct ValuesFrom {
     /// Hub (the default) reads it in the workspace. Member reads it on each cluster, as the Bundle's account.
     #[serde(default, skip_serializing_if = "is_default")]
     pub from: Side,
+    /// A missing object, a missing key or an empty key gives no values. Without this, each fails the render.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +96,9 @@ pub struct KeyRef {
     /// Defaults to `values.yaml`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The same as `optional` on the entry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

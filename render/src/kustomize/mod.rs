@@ -2,13 +2,16 @@
 //!
 //! It would follow a kustomization's references anywhere on this machine or the network, so each is checked first.
 
-use std::collections::{HashMap, HashSet};
+mod slips;
+
+use std::collections::{BTreeSet, HashMap};
 
 use fairlead_shared::{
     api::Patch,
     content::{Origin, Source},
     json::{self, items},
     object::ObjectId,
+    redact::HIDDEN,
 };
 use serde_json::{Value, json};
 
@@ -16,6 +19,7 @@ use crate::{
     Fault,
     manifest::Document,
     sandbox::{Deadline, Network, Sandbox},
+    secrecy::errors,
     tree, yaml,
 };
 
@@ -39,7 +43,10 @@ pub fn build(
     let dir = tree::resolve("", dir).map_err(|cause| Fault::at(field, cause))?;
     let (file, mut kustomization) =
         find(source, &dir)?.ok_or_else(|| Fault::at(field, format!("there is no kustomization in {dir:?}")))?;
-    confine(source, &file, &kustomization, &mut HashSet::new())?;
+    let mut reached = BTreeSet::new();
+    confine(source, &file, &kustomization, &mut reached)?;
+    // Lines are those of the files as they were written.
+    let explain = |error: &str| slips::explain(&file, error, source, &reached);
     let mut source = source.clone();
     if !joined.is_empty() {
         let resources: Value =
@@ -49,7 +56,7 @@ pub fn build(
         fields.insert("resources".into(), resources);
         source.files.insert(file.clone(), yaml::write(&kustomization).into());
     }
-    run(&file, &dir, source, joined, deadline)
+    run(&file, &dir, source, joined, deadline, &explain)
 }
 
 pub fn patch(
@@ -59,15 +66,27 @@ pub fn patch(
     deadline: Deadline,
 ) -> Result<Vec<Document>, Fault> {
     let kustomization = json!({"resources": [JOINED], "patches": patches});
-    run(field, "", Source { files: [(FILES[0].into(), yaml::write(&kustomization).into())].into() }, objects, deadline)
+    let source = Source { files: [(FILES[0].into(), yaml::write(&kustomization).into())].into() };
+    let explain = |error: &str| {
+        let slip = patches.iter().enumerate().find_map(|(index, patch)| {
+            Some(Fault::at(format!("{field}[{index}]"), slips::bad_object(field, patch.patch.as_bytes())?.cause))
+        });
+        match slip {
+            Some(slip) if error.contains("unable to parse SM or JSON patch") => slip,
+            _ => Fault::at(field, errors::kind_only(error)),
+        }
+    };
+    run(field, "", source, objects, deadline, &explain)
 }
 
+/// `explain` stands in for Kustomize's own error, if that may quote a Secret.
 fn run(
     place: &str,
     dir: &str,
     mut source: Source,
     joined: Vec<Document>,
     deadline: Deadline,
+    explain: &dyn Fn(&str) -> Fault,
 ) -> Result<Vec<Document>, Fault> {
     let text: String = joined.iter().map(|document| format!("---\n{}", yaml::write(&document.object))).collect();
     source.files.insert(tree::join(dir, JOINED), text.into());
@@ -76,9 +95,14 @@ fn run(
         sandbox.unpack("source", &source)?;
         sandbox.run(sandbox.command("kustomize", Network::Closed)?.arg("build").arg(tree::join("source", dir)))
     };
-    // Where it quotes an object whole, that may be a Secret.
-    let built = build()
-        .map_err(|cause| Fault::at(place, cause.split(['{']).next().unwrap_or_default().replace("source/", "")))?;
+    let built = build().map_err(|error| {
+        let error = error.replace("source/", "");
+        if slips::has_secrets(&source) {
+            return explain(&error);
+        }
+        // From a brace on, it quotes a whole object.
+        Fault::at(place, error.split('{').next().unwrap_or_default())
+    })?;
     let origins: HashMap<_, _> =
         joined.into_iter().map(|document| (ObjectId::of(&document.object), document.origin)).collect();
     let documents = yaml::documents(place, &built, &mut Default::default())?.into_iter();
@@ -94,7 +118,7 @@ fn find(source: &Source, dir: &str) -> Result<Option<(String, Value)>, Fault> {
 }
 
 /// Refuses a kustomization that refers, itself or through another, to anything that is not in the source.
-fn confine(source: &Source, file: &str, kustomization: &Value, seen: &mut HashSet<String>) -> Result<(), Fault> {
+fn confine(source: &Source, file: &str, kustomization: &Value, seen: &mut BTreeSet<String>) -> Result<(), Fault> {
     if !seen.insert(file.into()) {
         return Ok(());
     }
@@ -104,18 +128,18 @@ fn confine(source: &Source, file: &str, kustomization: &Value, seen: &mut HashSe
         for entry in yaml::field(kustomization, list).flat_map(items).map(json::text) {
             // A plugin's configuration may stand in the list itself.
             let mut text = entry.as_bytes();
-            if !entry.contains('\n') {
-                let path = tree::resolve(tree::folder(file), entry).map_err(refuse)?;
+            if !is_inline(entry) {
+                let leaves = |_| refuse(format!("{} leaves the Bundle's directory", quoted(entry)));
+                let path = tree::resolve(tree::folder(file), entry).map_err(leaves)?;
                 if let Some((inner, kustomization)) = find(source, &path)? {
                     confine(source, &inner, &kustomization, seen)?;
                     continue;
                 }
-                text = source
-                    .files
-                    .get(&path)
-                    .ok_or_else(|| refuse(format!("{list}: there is no {entry:?} in the Bundle's directory")))?;
+                text = source.files.get(&path).ok_or_else(|| {
+                    refuse(format!("{list}: there is no {} in the Bundle's directory", quoted(entry)))
+                })?;
             }
-            let place = if entry.contains('\n') {
+            let place = if is_inline(entry) {
                 file.into()
             } else {
                 tree::resolve(tree::folder(file), entry).unwrap_or_default()
@@ -130,11 +154,21 @@ fn confine(source: &Source, file: &str, kustomization: &Value, seen: &mut HashSe
     Ok(())
 }
 
+/// Whether an entry is a patch or a plugin's configuration, and not the name of a file that has one.
+fn is_inline(entry: &str) -> bool {
+    entry.contains('\n')
+}
+
+/// An entry as an error may give it. One with a brace is an object on one line, and may be a Secret.
+fn quoted(entry: &str) -> String {
+    if entry.contains('{') { HIDDEN.into() } else { format!("{entry:?}") }
+}
+
 /// Kustomize itself keeps files within their kustomization's directory, but fetches any that is a URL.
 fn check_paths(value: &Value, is_path: bool) -> Result<(), String> {
     match value {
-        Value::String(text) if is_path && text.contains("://") && !text.contains('\n') => {
-            Err(format!("{text:?} leaves the Bundle's directory"))
+        Value::String(text) if is_path && text.contains("://") && !is_inline(text) => {
+            Err(format!("{} leaves the Bundle's directory", quoted(text)))
         }
         Value::Array(items) => items.iter().try_for_each(|item| check_paths(item, is_path)),
         Value::Object(map) => map
