@@ -1,6 +1,6 @@
 //! What a commit does to Bundles, and to their objects.
 
-use fairlead_e2e::{consistently, eventually};
+use fairlead_e2e::{Hub, consistently, eventually, shared_member};
 use serde_json::json;
 
 use crate::{scene::*, site::Site};
@@ -313,4 +313,102 @@ async fn a_bundle_that_the_api_server_refuses_is_reported_and_tried_again() {
     assert_has(site.trouble().await, "exceeded quota");
     site.hub.plane.delete(path).await;
     eventually("a sync succeeds", || site.try_hubctl(&["sync", "site", "--wait"])).await;
+}
+
+#[tokio::test]
+async fn a_manifest_that_is_overwritten_or_emptied_is_an_error_and_deletes_nothing_even_after_a_restart() {
+    let (hub, member) = tokio::join!(Hub::start(), shared_member(0));
+    let site = Site::of(Scene::on(&hub, member, "spoilt", &[]).await).await;
+    site.track(json!({})).await;
+    let manifests = [("apps/only/a.yaml", "a"), ("apps/several/b.yaml", "b"), ("apps/fleet/c.yaml", "c")];
+    let texts = manifests.map(|(_, name)| site.maps(&[(name, "1")]));
+    let mut files: Vec<_> = manifests.iter().zip(&texts).map(|((file, _), text)| (*file, text.as_str())).collect();
+    let (d, e) = (site.maps(&[("d", "1")]), site.maps(&[("e", "1")]));
+    files.extend([("apps/several/d.yaml", &*d), ("apps/fleet/e.yaml", &e), ("apps/fleet/fleet.yaml", "{}")]);
+    files.push(("apps/only/renovate.json", r#"{"extends": []}"#));
+    site.deliver(&files).await;
+    let mut uids = Vec::new();
+    for (_, name) in manifests {
+        uids.push((format!("configmaps/{name}"), site.uid(&format!("configmaps/{name}")).await));
+    }
+
+    for (index, spoilt) in [(0, "404: Not Found"), (1, "404: Not Found"), (1, "\n"), (2, "<html></html>")] {
+        let file = manifests[index].0;
+        site.tree.push(&[files[0], files[1], files[2], (file, spoilt)]).await;
+        assert_has(site.trouble().await, &format!("{file}: this file had Kubernetes objects"));
+    }
+    // The file first becomes one that is stored and does not render, and the hub never sees it change again.
+    site.tree.push(&[files[2], (manifests[0].0, "{")]).await;
+    assert_has(site.trouble().await, "apps/only/a.yaml:");
+    hub.process.kill();
+    site.tree.push(&[(manifests[0].0, "404: Not Found")]).await;
+    hub.restart().await;
+    assert_has(site.trouble().await, "apps/only/a.yaml: this file had Kubernetes objects");
+    eventually("the agent is back", || async { hub.metric("agents").await == 1 }).await;
+    site.stays("configmaps/a", "/data/key", "1").await;
+    for (object, uid) in &uids {
+        site.assert_survives(object, uid).await;
+    }
+
+    site.tree.push(&[(manifests[0].0, ""), (manifests[1].0, ""), ("apps/several/new.json", "{}")]).await;
+    site.hubctl(&["sync", "site"]).await;
+    site.goes("configmaps/a").await;
+    site.goes("configmaps/b").await;
+    site.has_bundles(&["site-apps-fleet", "site-apps-several"]).await;
+}
+
+#[tokio::test]
+async fn mending_directories_by_moving_them_shows_only_the_brake_and_needs_none_if_they_never_delivered() {
+    let site = Site::new("mended").await;
+    site.track(json!({})).await;
+    let (a, b) = (site.maps(&[("a", "1")]), site.maps(&[("b", "1")]));
+    site.tree.push(&[("apps/a1/a.yaml", "kind: ["), ("apps/b1/b.yaml", "kind: [")]).await;
+    site.trouble().await;
+    site.shows("gitrepos", "site", "/status/errors/total", 2).await;
+    site.tree.push(&[("apps/a1", ""), ("apps/b1", ""), ("apps/a2/a.yaml", &a), ("apps/b2/b.yaml", &b)]).await;
+    site.hubctl(&["sync", "site"]).await;
+    site.has_bundles(&["site-apps-a2", "site-apps-b2"]).await;
+    site.shows("gitrepos", "site", "/status/conditions/0/reason", "Ready").await;
+
+    site.tree.push(&[("apps/a2/a.yaml", "kind: ["), ("apps/b2/b.yaml", "kind: [")]).await;
+    site.trouble().await;
+    site.shows("gitrepos", "site", "/status/errors/total", 2).await;
+    site.tree.push(&[("apps/a2", ""), ("apps/b2", ""), ("apps/a3/a.yaml", &a), ("apps/b3/b.yaml", &b)]).await;
+    assert_has(site.trouble().await, "the removal of 2 Bundles waits for approval");
+    let status = &site.get("gitrepos", "site").await.unwrap()["status"];
+    assert_eq!(status["conditions"][0]["reason"], "Braked");
+    assert!(status["errors"].is_null() && status["bundles"]["failed"].is_null(), "{status}");
+}
+
+#[tokio::test]
+async fn a_force_push_deletes_only_what_its_commit_lacks_and_an_empty_history_waits_for_approval() {
+    let site = Site::new("forced").await;
+    site.track(json!({})).await;
+    let [a, b, c] = ["a", "b", "c"].map(|name| site.maps(&[(name, "1")]));
+    let first = site.deliver(&[("apps/a/a.yaml", &a), ("apps/b/b.yaml", &b)]).await;
+    site.deliver(&[("apps/a/a.yaml", &site.maps(&[("a", "2")])), ("apps/c/c.yaml", &c)]).await;
+    let (of_a, of_b, of_c) =
+        (site.uid("configmaps/a").await, site.uid("configmaps/b").await, site.uid("configmaps/c").await);
+    let force = async || site.tree.git(&["push", "-q", "--force", "origin", "HEAD:trunk"]).await;
+
+    site.tree.git(&["checkout", "-q", "--orphan", "rewritten"]).await;
+    let rewritten = site.tree.commit(&[]).await;
+    force().await;
+    assert_has(site.hubctl(&["sync", "site", "--wait"]).await, &rewritten);
+    site.assert_survives("configmaps/c", &of_c).await;
+
+    site.tree.git(&["reset", "-q", "--hard", &first]).await;
+    force().await;
+    assert_has(site.hubctl(&["sync", "site"]).await, &first);
+    site.becomes("configmaps/a", "/data/key", "1").await;
+    site.goes("configmaps/c").await;
+    site.has_bundles(&["site-apps-a", "site-apps-b"]).await;
+
+    site.tree.git(&["checkout", "-q", "--orphan", "empty"]).await;
+    site.tree.git(&["rm", "-rqf", "apps"]).await;
+    site.tree.commit(&[("apps/docs/README.md", "Words")]).await;
+    force().await;
+    assert_has(site.trouble().await, "the removal of 2 Bundles waits for approval");
+    site.stays("configmaps/a", "/metadata/uid", of_a).await;
+    site.assert_survives("configmaps/b", &of_b).await;
 }

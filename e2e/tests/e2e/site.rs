@@ -8,23 +8,28 @@ use serde_json::{Value, json};
 
 use crate::scene::*;
 
-pub struct Site {
-    pub scene: Scene<'static>,
+pub struct Site<'a> {
+    pub scene: Scene<'a>,
     pub server: GitServer,
     pub tree: WorkTree,
 }
 
-impl Deref for Site {
-    type Target = Scene<'static>;
+impl<'a> Deref for Site<'a> {
+    type Target = Scene<'a>;
 
-    fn deref(&self) -> &Scene<'static> {
+    fn deref(&self) -> &Scene<'a> {
         &self.scene
     }
 }
 
-impl Site {
+impl<'a> Site<'a> {
     pub async fn new(name: &str) -> Self {
-        let (scene, server) = (Scene::new(name).await, GitServer::start());
+        Self::of(Scene::new(name).await).await
+    }
+
+    /// For a test that needs a hub or a member of its own.
+    pub async fn of(scene: Scene<'a>) -> Self {
+        let server = GitServer::start();
         scene.hub_secret("git", server.credentials()).await;
         Self { tree: server.repository("site").await, scene, server }
     }

@@ -7,7 +7,9 @@ mod checkout;
 mod poll;
 mod reading;
 mod remote;
+mod removal;
 mod scans;
+mod spoilt;
 mod summary;
 mod sync;
 mod webhook;
@@ -18,7 +20,7 @@ use std::{
 };
 
 use fairlead_shared::{
-    api::{Bundle, FileError, GitRepo, GitRepoStatus, SYNC_ANNOTATION},
+    api::{Bundle, GitRepo, GitRepoStatus, SYNC_ANNOTATION},
     kube::ApiError,
     name::GitRepoName,
 };
@@ -31,7 +33,9 @@ use self::{
     checkout::Checkout,
     poll::{Marking, Poll},
     reading::{Reading, Subject, file_error},
+    removal::Removals,
     scans::Scans,
+    summary::Synced,
     sync::{Answers, Plan},
 };
 use crate::{app::Hub, imagescan::Image, index::Key, polling::Pace, revision::Pool, status::outcome};
@@ -115,12 +119,12 @@ impl Repos {
         let Some(repo) = self.latest(key).filter(is_same) else { return Ok(()) };
 
         let mut status = repo.status.clone().unwrap_or_default();
-        let errors = match repo.spec.paused {
-            true => Vec::new(),
+        let synced = match repo.spec.paused {
+            true => Synced::default(),
             false => self.sync(key, &repo, memory, &mut status).await?,
         };
         (status.observed_generation, status.observed_sync) = memory.polled.clone();
-        self.report(key, summary::complete(status, &repo, &self.bundles(key), errors, memory.failure.as_deref()))
+        self.report(key, summary::complete(status, &repo, &self.bundles(key), synced, memory.failure.as_deref()))
             .await?;
         Scans::of(&self.hub, key).report(&self.hub, &memory.images, memory.marking.as_ref()).await
     }
@@ -164,36 +168,44 @@ impl Repos {
         Ok(())
     }
 
-    /// Gives what is wrong with the commit.
     async fn sync(
         &self,
         key: &RepoKey,
         repo: &GitRepo,
         memory: &mut Memory,
         status: &mut GitRepoStatus,
-    ) -> Result<Vec<FileError>, ApiError> {
+    ) -> Result<Synced, ApiError> {
         let (hub, bundles) = (&*self.hub, self.bundles(key));
         // What another ref had is not for this spec's targets and policy.
         let Some(reading) = memory.reading.as_mut().filter(|it| it.of == Subject::of(&repo.spec)) else {
-            return Ok(status.errors.first.iter().filter(|_| status.incomplete).cloned().collect());
+            let errors = status.errors.first.iter().filter(|_| status.incomplete).cloned().collect();
+            return Ok(Synced { errors, ..Synced::default() });
         };
         if lacks_files(reading, &bundles) {
             if memory.failure.is_none() {
                 memory.pace.due = Instant::now();
             }
-            return Ok(reading.errors.clone());
+            return Ok(Synced { errors: reading.errors.clone(), is_behind: true, ..Synced::default() });
         }
-        let (mut plan, is_catching_up) = (Plan::new(repo, reading, &bundles, &memory.answers), status.incomplete);
-        status.last_whole = plan.total;
+        spoilt::refuse(hub, key, reading, &bundles).await?;
+        let removals = Removals::new(repo, reading, &bundles, |bundle| removal::is_undelivered(hub, bundle));
+        let mut plan = Plan::new(repo, reading, &bundles, &memory.answers, removals);
+        let is_catching_up = status.incomplete;
+        let left_out = plan.removals.names();
+        status.last_whole = plan.removals.total;
         (status.commit, status.reference) = (reading.commit.clone(), reading.reference.clone());
         // This is stored first, so that it holds back pruning however the writes end.
         if plan.may_move_objects() && !status.incomplete {
             status.incomplete = true;
-            self.report(key, summary::complete(status.clone(), repo, &bundles, plan.errors.clone(), None)).await?;
+            let synced = Synced { errors: plan.errors.clone(), left_out: left_out.clone(), is_behind: true };
+            self.report(key, summary::complete(status.clone(), repo, &bundles, synced, None)).await?;
         }
         plan.write(hub, key, reading, &mut memory.answers, is_catching_up).await?;
         status.incomplete = !plan.errors.is_empty();
-        status.awaiting = plan.prune(hub, key, repo, reading).await?;
+        status.awaiting = match status.incomplete {
+            true => None,
+            false => plan.removals.carry_out(hub, key, repo, reading).await?,
+        };
         let mut errors = scans::sync(hub, key, repo, reading, !status.incomplete).await?;
         errors.extend(
             reading
@@ -202,7 +214,7 @@ impl Repos {
                 .map(|path| file_error(path, None, "", "this entry of `paths` matches no directory")),
         );
         errors.append(&mut plan.errors);
-        Ok(errors)
+        Ok(Synced { errors, left_out, is_behind: false })
     }
 
     async fn report(&self, key: &RepoKey, status: GitRepoStatus) -> Result<(), ApiError> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use fairlead_render::{
     directory::Directory,
-    repository::{Pattern, Repository},
+    repository::{Contents, Pattern, Repository},
     tree,
 };
 use fairlead_shared::{
@@ -27,6 +27,8 @@ pub struct Reading {
     pub errors: Vec<FileError>,
     /// The entries of `paths` that match no directory.
     pub unmatched: Vec<String>,
+    /// By folder, the files with no object that have not been compared with what they were before.
+    pub hollow: BTreeMap<String, Vec<String>>,
 }
 
 /// The part of a GitRepo's spec that says what to read.
@@ -86,9 +88,8 @@ impl Reading {
         reading.errors.extend(repository.links.iter().map(|path| file_error(path, None, "", link)));
         let mut claims = BTreeMap::<BundleName, Vec<Found>>::new();
         for folder in &repository.folders {
-            let mut directory = match repository.read(git_repo, folder) {
-                Ok(Some(directory)) => directory,
-                Ok(None) => continue,
+            let Contents { directory, hollow } = match repository.contents(git_repo, folder) {
+                Ok(contents) => contents,
                 Err(fault) => {
                     // A fault of the whole directory names it by its place on this machine.
                     let place = Some(fault.origin.to_string()).filter(|place| !place.starts_with('/'));
@@ -96,6 +97,10 @@ impl Reading {
                     continue;
                 }
             };
+            if !hollow.is_empty() {
+                reading.hollow.insert(folder.clone(), hollow);
+            }
+            let Some(mut directory) = directory else { continue };
             if directory.spec.source.as_ref().is_some_and(|source| stored.contains(&source.digest)) {
                 directory.source = Source::default();
             }

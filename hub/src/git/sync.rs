@@ -8,19 +8,15 @@ use std::{
     sync::Arc,
 };
 
-use fairlead_render::{
-    draft::{Draft, draft},
-    repository::Pattern,
-};
+use fairlead_render::draft::{Draft, confine, draft};
 use fairlead_shared::{
     api::{
-        ApprovalKind, Ask, Awaiting, Bundle, BundleSpec, COMMIT_ANNOTATION, FileError, GitRepo, Listing,
-        PATH_ANNOTATION, PAUSED_IN_FILES, READY, Request, SHARD_LABEL, condition, id_of,
+        Bundle, BundleSpec, COMMIT_ANNOTATION, FileError, GitRepo, PATH_ANNOTATION, PAUSED_IN_FILES, READY,
+        SHARD_LABEL, condition,
     },
     kube::{ApiError, JSON_PATCH, Typed, labelled},
     name::BundleName,
     schedule::Donors,
-    text::count,
 };
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
@@ -29,8 +25,9 @@ use serde_json::json;
 use super::{
     RepoKey,
     reading::{Found, Reading, file_error},
+    removal::Removals,
 };
-use crate::{app::Hub, audit::audit};
+use crate::app::Hub;
 
 /// The labels that came from the files, so that one which a commit drops can be told from one added by hand.
 const LABELS_ANNOTATION: &str = "fairlead.dev/labels";
@@ -41,11 +38,15 @@ pub type Answers = HashMap<BundleName, (Draft, Result<BundleSpec, String>)>;
 
 pub struct Plan {
     pub writes: Vec<Write>,
-    /// Those whose directories have gone.
-    gone: Vec<Arc<Bundle>>,
-    /// How many Bundles there were before those went.
-    pub total: u32,
+    confinements: Vec<Confinement>,
+    pub removals: Removals,
     pub errors: Vec<FileError>,
+}
+
+/// A Bundle that has no draft, and the spec that brings it under the GitRepo's present settings.
+struct Confinement {
+    live: Arc<Bundle>,
+    spec: BundleSpec,
 }
 
 pub struct Write {
@@ -96,9 +97,16 @@ impl Write {
 
 impl Plan {
     /// `bundles` are all those of the workspace.
-    pub fn new(repo: &GitRepo, reading: &Reading, bundles: &[Arc<Bundle>], answers: &Answers) -> Self {
+    pub fn new(
+        repo: &GitRepo,
+        reading: &Reading,
+        bundles: &[Arc<Bundle>],
+        answers: &Answers,
+        removals: Removals,
+    ) -> Self {
         let (own_name, mut errors, mut writes) = (repo.name_any(), reading.errors.clone(), Vec::new());
         let by_name: HashMap<_, _> = bundles.iter().map(|bundle| (bundle.name_any(), bundle)).collect();
+        let mut without_draft: Vec<_> = removals.bundles().cloned().collect();
         for (name, Found { folder, directory }) in &reading.found {
             let live = by_name.get(&**name).copied().cloned();
             let draft = match live.as_ref().map(|live| (live.git_repo(), &live.metadata.deletion_timestamp)) {
@@ -117,31 +125,33 @@ impl Plan {
             });
             match planned {
                 Ok(write) => writes.extend(write),
-                Err(cause) => errors.push(file_error(folder, Some(name), "", &cause)),
+                Err(cause) => {
+                    errors.push(file_error(folder, Some(name), "", &cause));
+                    without_draft.extend(by_name.get(&**name).copied().cloned());
+                }
             }
         }
-        let own =
-            bundles.iter().filter(|it| it.git_repo() == Some(&own_name) && it.metadata.deletion_timestamp.is_none());
-        let is_gone = |bundle: &&Arc<Bundle>| {
-            bundle.name_any().parse().is_ok_and(|it: BundleName| !reading.found.contains_key(&it))
-        };
-        let gone: Vec<_> = own.clone().filter(is_gone).cloned().collect();
-        // The Bundles that came with a removal, or after it, do not make it a smaller one.
-        let before = repo.status.as_ref().map(|it| it.last_whole).filter(|before| *before > 0 && !gone.is_empty());
-        let total = (own.count() as u32).min(before.unwrap_or(u32::MAX));
-        Self { writes, gone, total, errors }
+        let mut confinements = Vec::new();
+        for live in without_draft {
+            let is_ours = live.git_repo() == Some(&own_name) && live.metadata.deletion_timestamp.is_none();
+            let spec = confine(&repo.spec, &live.spec);
+            if is_ours && spec != live.spec {
+                confinements.push(Confinement { live, spec });
+            }
+        }
+        Self { writes, confinements, removals, errors }
     }
 
     /// Whether one Bundle could prune an object that another is about to get.
     pub fn may_move_objects(&self) -> bool {
         let (changed, donors) =
             (self.writes.iter().filter(|write| write.changes_substance()).count(), self.donors().len());
-        changed > 0 && (!self.errors.is_empty() || donors > 0 && changed + self.gone.len() > 1)
+        changed > 0 && (!self.errors.is_empty() || donors > 0 && changed + self.removals.bundles().count() > 1)
     }
 
     fn donors(&self) -> BTreeSet<String> {
         let changed = self.writes.iter().filter(|write| write.changes_substance()).filter_map(|it| it.live.as_ref());
-        changed.chain(&self.gone).flat_map(|it| unpaid(it).0.into_iter().chain([it.name_any()])).collect()
+        changed.chain(self.removals.bundles()).flat_map(|it| unpaid(it).0.into_iter().chain([it.name_any()])).collect()
     }
 
     /// Stores the Bundles, those first that others depend on. With `is_catching_up`, an earlier commit has been stored only
@@ -171,7 +181,7 @@ impl Plan {
                         found.directory.source = Default::default();
                         answers.insert(name, (draft, Ok(spec)));
                     }
-                    Err(error) if matches!(error.code(), Some(400 | 403 | 413 | 422)) => {
+                    Err(error) if is_refusal(&error) => {
                         self.errors.push(file_error(&found.folder, Some(&name), "", &error.to_string()));
                         answers.insert(name, (draft, Err(error.to_string())));
                     }
@@ -181,59 +191,32 @@ impl Plan {
             failure?;
         }
         answers.retain(|name, _| reading.found.contains_key(name));
+        self.confine(hub).await
+    }
+
+    async fn confine(&mut self, hub: &Hub) -> Result<(), ApiError> {
+        for Confinement { live, spec } in std::mem::take(&mut self.confinements) {
+            let patch = json!([
+                {"op": "test", "path": "/metadata/uid", "value": live.uid()},
+                {"op": "test", "path": "/metadata/generation", "value": live.metadata.generation},
+                {"op": "add", "path": "/spec", "value": spec},
+            ]);
+            match hub.kube.patch(&live.path(), JSON_PATCH, &patch).await.map_err(ApiError::failed_test_as_conflict) {
+                Ok(answer) => hub.learn(fairlead_shared::json::parse::<Bundle>(&answer)?),
+                Err(error) if is_refusal(&error) => {
+                    let folder = live.annotations().get(PATH_ANNOTATION).map_or("", String::as_str);
+                    self.errors.push(file_error(folder, live.name_any().parse().ok().as_ref(), "", &error.to_string()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
         Ok(())
     }
+}
 
-    /// Deletes the Bundles whose directories have gone, unless that has to be approved first.
-    pub async fn prune(
-        &self,
-        hub: &Hub,
-        key: &RepoKey,
-        repo: &GitRepo,
-        reading: &Reading,
-    ) -> Result<Option<Awaiting>, ApiError> {
-        if !self.errors.is_empty() || self.gone.is_empty() {
-            return Ok(None);
-        }
-        let id = id_of(&self.gone.iter().map(|bundle| bundle.uid()).collect::<Vec<_>>());
-        if let Some(why) = self.doubt(reading) {
-            let Some(Request { by, .. }) = Request::on(&repo.metadata).filter(|it| it.ask == Ask::Approve(id.clone()))
-            else {
-                let message = format!("the removal of {} waits for approval: {why}", count(self.gone.len(), "Bundle"));
-                let names = Listing::of(self.gone.iter().map(|bundle| bundle.name_any()));
-                return Ok(Some(Awaiting { kind: ApprovalKind::Removal, id, message, names }));
-            };
-            audit!("approval", key.workspace, gitrepo = %key.name, commit = reading.commit, what = "removal", by, "approved");
-        }
-        for bundle in &self.gone {
-            let answer = hub.kube.delete(&bundle.path(), &json!({"preconditions": {"uid": bundle.uid()}})).await?;
-            answer
-                .and_then(|answer| fairlead_shared::json::parse::<Bundle>(&answer).ok())
-                .into_iter()
-                .for_each(|it| hub.learn(it));
-            let bundle = bundle.name_any();
-            audit!("removal", key.workspace, gitrepo = %key.name, commit = reading.commit, bundle, "deleted a Bundle");
-        }
-        Ok(None)
-    }
-
-    /// Why the removals look like a slip.
-    fn doubt(&self, reading: &Reading) -> Option<String> {
-        let patterns = Pattern::all(&reading.of.paths).unwrap_or_default();
-        let is_out_of_sight = |bundle: &Arc<Bundle>| {
-            let folder = bundle.annotations().get(PATH_ANNOTATION);
-            folder.is_none_or(|folder| !patterns.iter().any(|pattern| pattern.reaches(folder)))
-        };
-        match reading.unmatched.first() {
-            _ if self.gone.len() > 1 && self.gone.len() * 2 > self.total as usize => {
-                Some(format!("that is most of its {}", self.total))
-            }
-            Some(path) if self.gone.iter().any(is_out_of_sight) => {
-                Some(format!("the path {path:?} matches no directory"))
-            }
-            _ => None,
-        }
-    }
+/// Whether the same write would fail again.
+fn is_refusal(error: &ApiError) -> bool {
+    matches!(error.code(), Some(400 | 403 | 413 | 422))
 }
 
 /// Gives the spec as it was stored.
