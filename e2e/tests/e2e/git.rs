@@ -1,7 +1,7 @@
 //! Reaching a repository: refs, logins, submodules, polls and webhooks.
 
-use aws_lc_rs::hmac;
-use fairlead_e2e::{ChartServer, PASSWORD, consistently, eventually, http_client};
+use aws_lc_rs::{digest, hmac};
+use fairlead_e2e::{ChartServer, ControlPlane, PASSWORD, consistently, eventually, http_client, shared_hub};
 use serde_json::json;
 
 use crate::{scene::*, site::Site};
@@ -142,15 +142,17 @@ async fn a_submodule_is_followed_but_neither_it_nor_a_url_nor_a_link_can_name_a_
 
 #[tokio::test]
 async fn an_idle_poll_fetches_and_writes_nothing_and_one_changed_file_of_200_bundles_updates_one() {
-    let site = Site::new("monorepo").await;
+    // On a shared member, any test that adds an API would make the hub write here.
+    let (hub, member) = tokio::join!(shared_hub(), ControlPlane::bare());
+    let site = Site::of(Scene::on(hub, &member, "monorepo", &[]).await).await;
     let files: Vec<_> =
         (0..200).map(|index| (format!("apps/{index}/a.yaml"), site.maps(&[(&format!("m{index}"), "1")]))).collect();
     site.track(json!({"interval": "1s"})).await;
     site.deliver(&files.iter().map(|(file, text)| (&**file, &**text)).collect::<Vec<_>>()).await;
     site.shows("clusters", EDGE, "/status/ready", "200/200").await;
 
-    let (writes, fetches) = (site.hub_writes().len(), site.server.fetches());
-    let is_idle = || async { (site.hub_writes().len(), site.server.fetches()) == (writes, fetches) };
+    let (writes, fetches) = (hub.writes(&site.name).len(), site.server.fetches());
+    let is_idle = || async { (hub.writes(&site.name).len(), site.server.fetches()) == (writes, fetches) };
     consistently("polls cost nothing", A_WHILE * 2, is_idle).await;
 
     let commit = site.tree.push(&[("apps/7/a.yaml", &site.maps(&[("m7", "2")])), ("README.md", "Words")]).await;
@@ -162,7 +164,7 @@ async fn an_idle_poll_fetches_and_writes_nothing_and_one_changed_file_of_200_bun
         format!("200 Bundles Ready at commit {}", &commit[..12]),
     )
     .await;
-    let since = site.hub_writes().split_off(writes);
+    let since = hub.writes(&site.name).split_off(writes);
     let count = |write: &str| since.iter().filter(|it| *it == write).count();
     assert_eq!(
         (count("patch bundles"), count("update works"), site.server.fetches()),
@@ -234,4 +236,23 @@ async fn helm_credentials_go_only_to_their_prefix() {
     site.track(json!({"helmCredentials": [entry("/", "charts")]})).await;
     site.deliver(&[("apps/a/fleet.yaml", &config(""))]).await;
     eventually("the chart is installed", || site.find(A)).await;
+}
+
+#[tokio::test]
+async fn a_commit_is_delivered_even_if_git_tidies_up_at_the_end_of_its_fetch() {
+    let site = Site::new("tidying").await;
+    site.track(json!({})).await;
+    site.deliver(&[("apps/a/a.yaml", &site.maps(&[("a", "1")]))]).await;
+
+    // Git estimates the number of loose objects from those whose ids start with 17.
+    let is_counted = |text: &String| {
+        let blob = format!("blob {}\0{text}", text.len());
+        digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, blob.as_bytes()).as_ref()[0] == 0x17
+    };
+    let texts: Vec<_> = (0..).map(|number: u32| number.to_string()).filter(is_counted).take(10).collect();
+    let changed = site.maps(&[("a", "2")]);
+    let mut files: Vec<_> = texts.iter().map(|text| (text.as_str(), text.as_str())).collect();
+    files.push(("apps/a/a.yaml", &changed));
+    site.deliver(&files).await;
+    assert_eq!(site.live(A).await["data"]["key"], "2");
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_e2e::{ImageServer, Login, PASSWORD, Workspace, consistently, shared_hub};
+use fairlead_e2e::{ControlPlane, ImageServer, Login, PASSWORD, Workspace, consistently, shared_hub};
 use serde_json::{Value, json};
 
 use crate::{scene::*, site::Site};
@@ -25,7 +25,9 @@ fn manifest(namespace: &str, image: &str) -> String {
 
 #[tokio::test]
 async fn a_pushed_tag_becomes_a_commit_and_then_the_image_on_the_member_even_if_someone_pushes_meanwhile() {
-    let (site, registry) = tokio::join!(Site::new("images"), ImageServer::start(Login::Bearer));
+    // On a shared member, any test that adds an API would make the hub write here.
+    let (hub, member, registry) = tokio::join!(shared_hub(), ControlPlane::member(), ImageServer::start(Login::Bearer));
+    let site = Site::of(Scene::on(hub, &member, "images", &[]).await).await;
     let (file, image) = ("apps/web/web.yaml", |tag: &str| format!("{}:{tag}", registry.image()));
     let author =
         json!({"authorName": "Release bot", "authorEmail": "bot@example.com", "message": "-- Ship ${{ images }}"});
@@ -62,9 +64,9 @@ async fn a_pushed_tag_becomes_a_commit_and_then_the_image_on_the_member_even_if_
 
     site.hubctl(&["sync", "site", "--wait"]).await;
     site.shows("clusters", EDGE, "/status/ready", "1/1").await;
-    let writes = site.hub_writes().len();
+    let writes = hub.writes(&site.name).len();
     consistently("scans that find nothing new write nothing", A_WHILE * 2, || async {
-        site.hub_writes().len() == writes
+        hub.writes(&site.name).len() == writes
     })
     .await;
 }

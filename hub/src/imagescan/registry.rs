@@ -275,4 +275,12 @@ mod tests {
             [Some("team".into()), Some("host".into()), None]
         );
     }
+
+    #[test]
+    fn an_empty_docker_entry_is_no_login() {
+        for entry in ["{}", r#"{"auth": ""}"#, r#"{"auth": "Og=="}"#] {
+            let config = format!(r#"{{"auths": {{"r.test": {entry}}}}}"#);
+            assert_eq!(docker_login(&config, "r.test", "a").ok(), Some(None), "{entry}");
+        }
+    }
 }
