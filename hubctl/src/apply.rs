@@ -48,7 +48,7 @@ pub async fn run(options: Options, connect: &connect::Options) -> anyhow::Result
     let objects = preview(&spec, &inputs)?.map(|objects| format!(": {}", count(objects, "object"))).unwrap_or_default();
 
     let hub = connect.open().await?;
-    let existing: Option<Bundle> = hub.kube.get(&hub.workspace, &name).await?;
+    let existing: Option<Bundle> = hub.find(&name).await?;
     let is_going = existing.as_ref().is_some_and(|bundle| bundle.metadata.deletion_timestamp.is_some());
     ensure!(!is_going, "Bundle {name} is being deleted, and can be applied again once a hub has seen to that");
     if let Some(existing) = &existing {
@@ -113,7 +113,7 @@ async fn store(
         Some(existing) => {
             let patch = json!([{"op": "add", "path": "/spec", "value": spec}]);
             let path = existing.path().query("fieldValidation", "Strict");
-            Ok((json::parse(&hub.kube.patch(&path, JSON_PATCH, &patch).await.map_err(explain)?)?, "updated"))
+            Ok((json::parse_clipped(&hub.kube.patch(&path, JSON_PATCH, &patch).await.map_err(explain)?)?, "updated"))
         }
         None => {
             let mut bundle = Bundle {

@@ -75,7 +75,7 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
         options.cluster.is_none(),
         "--cluster goes with prune and restore: a stage or a removal is approved as a whole"
     );
-    let bundle: Option<Bundle> = if kind == "bundle" { hub.kube.get(&hub.workspace, name).await? } else { None };
+    let bundle: Option<Bundle> = if kind == "bundle" { hub.find(name).await? } else { None };
     let of_bundle = bundle.iter().filter_map(Bundle::observed).flat_map(|it| &it.awaiting).find(|it| it.kind == wanted);
     if let Some((bundle, awaiting)) = bundle.as_ref().zip(of_bundle) {
         options.confirm(&format!("Bundle {name}"), awaiting)?;
@@ -85,7 +85,7 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     // A Bundle's removal may be waiting as part of its GitRepo's commit.
     let repo_name = bundle.as_ref().map_or(Some(name), Bundle::git_repo);
     let repo_name = repo_name.with_context(|| format!("{name} waits for no such approval"))?;
-    let repo: Option<GitRepo> = hub.kube.get(&hub.workspace, repo_name).await?;
+    let repo: Option<GitRepo> = hub.find(repo_name).await?;
     ensure!(bundle.is_some() || repo.is_some(), "there is no Bundle or GitRepo {name} in namespace {}", hub.workspace);
     let awaiting =
         repo.as_ref().and_then(|repo| repo.status.as_ref()?.awaiting.as_ref()).filter(|it| it.kind == wanted);

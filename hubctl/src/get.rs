@@ -3,7 +3,9 @@
 use anyhow::ensure;
 use fairlead_shared::{
     api::{Bundle, Cluster, ClusterGroup, GitRepo, ImageScan, Selector, Work},
+    json,
     kube::Typed,
+    limits,
 };
 use kube::ResourceExt;
 
@@ -13,6 +15,9 @@ use crate::{
     labels,
     output::{self, Data, Page},
 };
+
+/// The depth at which a list cuts an object off. Nothing that a hub accepts is as deep.
+const CLIPPED_AT: usize = limits::NESTING + 16;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  hubctl get clusters -l env=prod\n  hubctl get bundles shop -o yaml\n  \
@@ -138,6 +143,12 @@ impl Options {
                 return Page::list(&header, objects.iter().map(|object| row(object).into()), &empty).show();
             }
         };
+        for object in objects.iter().filter(|object| json::depth(&json::bytes(object)) >= CLIPPED_AT) {
+            let name = object.name_any();
+            output::tell(&format!(
+                "{name} nests too deeply to be shown whole: null stands for the rest. Do not store this."
+            ));
+        }
         output::print(&if self.name.is_some() { data.write(&objects[0]) } else { data.write(&objects) }?)
     }
 }

@@ -77,7 +77,7 @@ pub async fn run(options: Options, member: &connect::Options) -> anyhow::Result<
     let image = image.context("the hub names no image for agents: give --image")?;
     let address = options.hub.as_ref().map_or(published.address.clone(), ToString::to_string);
 
-    let existing: Option<Cluster> = hub.kube.get(&hub.workspace, name).await?;
+    let existing: Option<Cluster> = hub.find(name).await?;
     let own_id =
         if options.print { None } else { joined_id(&member.open().await?.kube, &options.agent_namespace).await? };
     let taken_id = existing.as_ref().and_then(|cluster| cluster.spec.id.as_ref());

@@ -21,9 +21,12 @@ pub const ANSWER_TIME: Duration = Duration::from_secs(30);
 impl Hub {
     /// One of our kinds, which must be there.
     pub async fn fetch<K: Typed>(&self, name: &str) -> anyhow::Result<K> {
-        let found = self.kube.read_object(&K::collection(&self.workspace).join(name)).await.map_err(explain)?;
-        let missing = || self.missing::<K>(name);
-        Ok(json::parse(&found.with_context(missing)?)?)
+        self.find(name).await?.with_context(|| self.missing::<K>(name))
+    }
+
+    /// One of our kinds, with gaps where it nests too deeply. hubctl only ever patches, so no gap is written back.
+    pub async fn find<K: Typed>(&self, name: &str) -> anyhow::Result<Option<K>> {
+        self.kube.get_clipped(&self.workspace, name).await.map_err(explain)
     }
 
     pub fn missing<K: Typed>(&self, name: &str) -> String {
@@ -43,7 +46,7 @@ impl Hub {
     ) -> anyhow::Result<T> {
         let (kind, path) = (K::kind(&()), K::collection(&self.workspace).named(name));
         let handle = |event: Event| match event {
-            Event::Listed(text) | Event::Changed(text) => match json::parse(text) {
+            Event::Listed(text) | Event::Changed(text) => match json::parse_clipped(text) {
                 Ok(object) => judge(object),
                 Err(error) => ControlFlow::Break(Err(anyhow!(error).context(format!("cannot read {kind} {name}")))),
             },
@@ -57,7 +60,7 @@ impl Hub {
     /// A Bundle has one source. Once its GitRepo has been deleted, it is anyone's.
     pub async fn refuse_if_from_git(&self, bundle: &Bundle, advice: &str) -> anyhow::Result<()> {
         match bundle.git_repo() {
-            Some(repo) if self.kube.get::<GitRepo>(&self.workspace, repo).await?.is_some() => {
+            Some(repo) if self.find::<GitRepo>(repo).await?.is_some() => {
                 bail!("Bundle {} comes from GitRepo {repo}: {advice}", bundle.name_any())
             }
             _ => Ok(()),

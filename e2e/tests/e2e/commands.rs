@@ -159,3 +159,30 @@ async fn the_doctor_names_each_usual_fault_and_its_remedy() {
     assert_has(String::from_utf8(seen).unwrap(), "no replica is running");
     assert_snapshot!("doctor", said.replace(env!("CARGO_PKG_VERSION"), "0.1.0"));
 }
+
+#[tokio::test]
+async fn a_bundle_that_nests_too_deeply_can_be_seen_steered_applied_over_and_deleted_by_name() {
+    let scene = Scene::new("bottomless").await;
+    let file = config_map("a", "1").to_string();
+    let deep = format!("{}\"bottom\"{}", "[".repeat(400), "]".repeat(400));
+    let patch = json!({"spec": {"resources": [config_map("b", "DEEP")]}}).to_string().replace("\"DEEP\"", &deep);
+    let deepen = async || {
+        scene.hub.plane.kubectl(&["-n", "bottomless", "patch", "flb", "app", "--type=merge", "-p", &patch]).await;
+        scene.says("the limit is 256").await;
+    };
+    scene.apply(json!({}), &[("a.yaml", &file)]).await;
+    scene.app_reaches("Ready").await;
+    deepen().await;
+
+    assert_has(scene.hubctl(&["why", "app"]).await, "the limit is 256");
+    assert_has(scene.hubctl_both(&["get", "bundle", "app", "-o", "json"]).await.unwrap().1, "Do not store this");
+    for command in ["history app", "drift app", "plan app", "pause app", "resume app", "retry app"] {
+        scene.hubctl(&Vec::from_iter(command.split(' '))).await;
+    }
+    assert_has(scene.hub.plane.kubectl(&["get", "--raw", &scene.path("bundles", "app")]).await, &deep);
+
+    assert_has(scene.hubctl(&["apply", "app", "--wait"]).await, "is Ready on 1/1");
+    deepen().await;
+    scene.remove("app").await;
+    assert_eq!(scene.find("configmaps/a").await, None);
+}

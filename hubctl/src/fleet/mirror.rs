@@ -32,7 +32,7 @@ impl Scope {
         let Some(name) = bundle.filter(|_| cluster.is_none()) else {
             return Ok(cluster.cloned().map_or(Self::All, Self::Cluster));
         };
-        let bundle: Option<Bundle> = hub.kube.get(&hub.workspace, name).await.map_err(explain)?;
+        let bundle: Option<Bundle> = hub.find(name).await?;
         Ok(if bundle.is_some_and(|it| !it.spec.depends_on.is_empty()) { Self::All } else { Self::Bundle(name.clone()) })
     }
 }

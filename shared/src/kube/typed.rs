@@ -1,12 +1,14 @@
 //! Requests for kinds that have a Rust type.
 
-use http::Method;
+use bytes::Bytes;
+use http::{Method, header};
+use jiff::{Timestamp, fmt::rfc2822};
 use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::Resource;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{ApiError, JSON, Kube, MERGE_PATCH, Path, place};
+use super::{ApiError, DEADLINE, JSON, Kube, MERGE_PATCH, Path, place};
 use crate::json;
 
 pub trait Typed: Resource<DynamicType = ()> + Serialize + DeserializeOwned {
@@ -23,10 +25,38 @@ pub trait Typed: Resource<DynamicType = ()> + Serialize + DeserializeOwned {
 
 impl<K: Resource<DynamicType = ()> + Serialize + DeserializeOwned> Typed for K {}
 
+/// A list, and when the API server gave it.
+#[derive(Deserialize)]
+pub struct Dated<K> {
+    pub items: Vec<K>,
+    /// By the API server's clock, in whole seconds. `None` if something on the way has dropped the `Date` header.
+    #[serde(skip)]
+    pub at: Option<Timestamp>,
+}
+
 impl Kube {
     pub async fn get<K: Typed>(&self, namespace: &str, name: &str) -> Result<Option<K>, ApiError> {
         let answer = self.read(&K::collection(namespace).join(name)).await?;
         Ok(answer.map(|answer| json::parse(&answer)).transpose()?)
+    }
+
+    /// As [`Kube::get`], with `null` for whatever nests too deeply, so that such an object can be shown, patched and
+    /// deleted. Never give the result to [`Kube::replace`] or [`Kube::put`], which would store the gaps.
+    pub async fn get_clipped<K: Typed>(&self, namespace: &str, name: &str) -> Result<Option<K>, ApiError> {
+        let answer = self.read_object(&K::collection(namespace).join(name)).await?;
+        Ok(answer.map(|answer| json::parse_clipped(&answer)).transpose()?)
+    }
+
+    /// Lists a small collection in one request.
+    pub async fn list_dated<K: Typed>(&self, path: &Path) -> Result<Dated<K>, ApiError> {
+        let list = async {
+            let response = self.open(Method::GET, path, (header::ACCEPT, JSON), Bytes::new()).await?;
+            let date = response.headers().get(header::DATE);
+            let at = date.and_then(|date| rfc2822::DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
+            let body = response.into_body().collect_bytes().await?;
+            Ok(Dated { at, ..json::parse(&body)? })
+        };
+        tokio::time::timeout(DEADLINE, list).await.unwrap_or(Err(ApiError::Timeout))
     }
 
     pub async fn create<K: Typed>(&self, object: &K) -> Result<K, ApiError> {
