@@ -13,6 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::{
     connect::{Hub, explain},
     output,
+    presence::Presence,
     request::subject,
 };
 
@@ -92,6 +93,7 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     let (repo, awaiting) = repo.as_ref().zip(awaiting).with_context(|| format!("{name} waits for no such approval"))?;
     options.confirm(&format!("GitRepo {repo_name}"), awaiting)?;
     hub.leave(repo, Ask::Approve(awaiting.id.clone()), &hub.user().await?).await?;
+    output::warn(Presence::read(hub).await.stale([&repo.metadata]).as_ref());
     output::say("Approved")
 }
 
@@ -132,6 +134,7 @@ async fn on_works(options: &Options, hub: &Hub, name: &BundleName) -> anyhow::Re
     let (by, ask) = (hub.user().await?, if is_prune { Ask::Prune } else { Ask::Restore });
     let requests = stream::iter(waiting).map(|work| hub.leave(work, ask(work.spec.order_id()), &by));
     requests.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?;
+    output::warn(Presence::read(hub).await.stale([]).as_ref());
     output::say("Approved")
 }
 

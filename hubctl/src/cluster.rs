@@ -1,6 +1,6 @@
 //! `hubctl cluster`: leaving the fleet, what an agent keeps that the hub does not know, and a cluster's facts.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use fairlead_shared::{
@@ -19,6 +19,7 @@ use crate::{
     fleet::{Mirror, Scope},
     join::RELEASE,
     output::{self, Data, Page, Progress},
+    presence::Presence,
     render::Portrait,
 };
 
@@ -78,6 +79,10 @@ fn orphans(cluster: &Cluster) -> Listing<BundleName> {
 async fn leave(hub: &Hub, name: &ClusterName, purge: bool, timeout: Period) -> anyhow::Result<()> {
     let cluster: Cluster = hub.fetch(name).await?;
     if purge {
+        // Only a hub knows whether the cluster is online, and which orphans it has.
+        if let Some(stale) = Presence::read(hub).await.stale([]) {
+            bail!("cluster {name} has not left. {}", stale.message);
+        }
         ensure!(
             cluster.offline().is_none(),
             "cluster {name} is offline, so nothing can be removed from it. It can leave without --purge"
@@ -165,16 +170,27 @@ async fn until_gone(
 }
 
 async fn list(hub: &Hub, name: Option<ClusterName>, format: Option<Data>) -> anyhow::Result<()> {
-    let clusters: Vec<Cluster> = match name {
-        Some(name) => vec![hub.fetch(&name).await?],
-        None => hub.kube.list(&Cluster::collection(&hub.workspace)).await.map_err(explain)?,
+    let clusters = async {
+        match name {
+            Some(name) => Ok(vec![hub.fetch::<Cluster>(&name).await?]),
+            None => hub.kube.list(&Cluster::collection(&hub.workspace)).await.map_err(explain),
+        }
     };
-    let mut all: std::collections::BTreeMap<_, _> = clusters.iter().map(|it| (it.name_any(), orphans(it))).collect();
+    let (clusters, presence) = tokio::join!(clusters, Presence::read(hub));
+    let clusters = clusters?;
+    let stale = presence.stale([]);
+    let offline: Vec<_> = clusters.iter().filter(|it| it.offline().is_some()).map(ResourceExt::name_any).collect();
+    if !offline.is_empty() {
+        output::tell(&format!("Offline, so there may be others: {}", output::some(&offline)));
+    }
+    let mut all: BTreeMap<_, _> = clusters.iter().map(|it| (it.name_any(), orphans(it))).collect();
     all.retain(|_, orphans| !orphans.is_empty());
-    output::print(&output::present(format, &all, |all| {
-        let rows = all.iter().flat_map(|(cluster, it)| {
-            output::lines(it, ToString::to_string).into_iter().map(|bundle| vec![cluster.clone(), bundle])
-        });
-        Page::list(&["CLUSTER", "BUNDLE"], rows, "No orphans.")
-    })?)
+    if let Some(format) = format {
+        output::warn(stale.as_ref());
+        return output::print(&format.write(&all)?);
+    }
+    let rows = all.iter().flat_map(|(cluster, it)| {
+        output::lines(it, ToString::to_string).into_iter().map(|bundle| vec![cluster.clone(), bundle])
+    });
+    Page::list(&["CLUSTER", "BUNDLE"], rows, "No orphans.").marked(stale.as_ref()).show()
 }

@@ -10,6 +10,8 @@ use fairlead_shared::{
 };
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
+use crate::presence::{Presence, USUAL_NAMESPACE};
+
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection")]
 #[group(skip)]
@@ -23,24 +25,31 @@ pub struct Options {
     /// The kubeconfig file [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+    /// The namespace of the hub's own state [default: wherever the hub is found]
+    #[arg(long, global = true, value_name = "NAME")]
+    system_namespace: Option<Workspace>,
 }
 
 pub struct Hub {
     pub kube: Kube,
     pub workspace: Workspace,
+    /// If the user has named it.
+    pub system_namespace: Option<Workspace>,
 }
 
-#[derive(clap::Args)]
-pub struct System {
-    /// The namespace of the hub's own state
-    #[arg(long = "system-namespace", id = "system_namespace", value_name = "NAME", default_value = "fairlead-system")]
-    pub namespace: Workspace,
-}
+impl Hub {
+    /// The namespace of the hub's own state.
+    pub fn system<'a>(&'a self, presence: &'a Presence) -> &'a str {
+        match presence {
+            Presence::Known(hubs) => &hubs.namespace,
+            Presence::Unknown(_) => self.system_namespace.as_deref().unwrap_or(USUAL_NAMESPACE),
+        }
+    }
 
-impl System {
-    pub async fn published(&self, hub: &Hub) -> anyhow::Result<Published> {
-        let (namespace, name) = (&self.namespace, Published::NAME);
-        hub.kube.get(namespace, name).await?.as_ref().and_then(Published::read).with_context(|| {
+    pub async fn published(&self, presence: &Presence) -> anyhow::Result<Published> {
+        let namespace = self.system(presence);
+        let name = Published::NAME;
+        self.kube.get(namespace, name).await?.as_ref().and_then(Published::read).with_context(|| {
             format!("there is no ConfigMap {namespace}/{name}: start the hub first, or give its --system-namespace")
         })
     }
@@ -50,7 +59,7 @@ impl Options {
     pub async fn open(&self) -> anyhow::Result<Hub> {
         let kube = Kube::new(self.config().await.context("cannot find the cluster in the kubeconfig")?, "hubctl")?;
         let workspace = self.namespace.clone().map_or_else(|| kube.default_namespace().parse(), Ok)?;
-        Ok(Hub { kube, workspace })
+        Ok(Hub { kube, workspace, system_namespace: self.system_namespace.clone() })
     }
 
     async fn config(&self) -> anyhow::Result<Config> {

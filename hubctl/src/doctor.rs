@@ -2,24 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use fairlead_shared::{
     address::Address,
     api::{self, Bundle, CONFIG_MAP, CONFIG_REFUSED, Cluster, DUPLICATED, condition},
     dial::dial,
     json,
     kube::{Path, Typed},
-    lease,
     published::Published,
     text::{causes, count},
 };
 use futures::future::try_join_all;
-use jiff::Timestamp;
 use k8s_openapi::{
-    api::{
-        coordination::v1::Lease,
-        core::v1::{ConfigMap, ServiceAccount},
-    },
+    api::core::v1::{ConfigMap, ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::ResourceExt;
@@ -27,14 +22,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    connect::{Hub, System},
+    connect::Hub,
     exit,
     output::{self, Data, Page, Tone},
+    presence::{HUB_ACCOUNT, Presence},
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const INSTALL_CRDS: &str = "hubctl crds | kubectl apply --server-side --force-conflicts -f -";
-const HUB_ACCOUNT: &str = "fairlead-hub";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  hubctl doctor\n  hubctl doctor --hub hub.example.com:8443")]
@@ -42,8 +37,6 @@ pub struct Options {
     /// The address that your agents dial [default: the first that the hub advertises]
     #[arg(long, value_name = "HOST:PORT")]
     hub: Option<Address>,
-    #[command(flatten)]
-    system: System,
     /// Another form than words
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Data>,
@@ -82,8 +75,9 @@ fn fault(message: impl Into<String>, remedy: impl Into<String>) -> Found {
 pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     let checks = match hub.user().await {
         Ok(user) => {
-            let doctor =
-                Doctor { hub, system: &options.system.namespace, published: options.system.published(hub).await.ok() };
+            let presence = Presence::read(hub).await;
+            let published = hub.published(&presence).await.ok();
+            let doctor = Doctor { hub, system: hub.system(&presence), presence: &presence, published };
             let (crds, own, rights, alive, address) = tokio::join!(
                 doctor.crds(),
                 doctor.own_rights(&user),
@@ -117,6 +111,7 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
 struct Doctor<'a> {
     hub: &'a Hub,
     system: &'a str,
+    presence: &'a Presence,
     published: Option<Published>,
 }
 
@@ -201,26 +196,29 @@ impl Doctor<'_> {
     }
 
     async fn alive(&self) -> Found {
-        let leases: Vec<Lease> = self.hub.kube.list(&Lease::collection(self.system)).await?;
-        // Twice as long as a Lease lasts, since this clock is not the hub's.
-        let is_held = |lease: &&Lease| {
-            let renewed =
-                lease.spec.as_ref().filter(|it| it.holder_identity.is_some()).and_then(|it| it.renew_time.as_ref());
-            renewed.is_some_and(|at| at.0 + 2 * lease::DURATION > Timestamp::now())
-        };
-        let (replicas, leaders): (Vec<_>, Vec<_>) =
-            leases.iter().filter(is_held).partition(|it| it.labels().contains_key(lease::REPLICA_LABEL));
         let logs = format!(
             "see `kubectl -n {} logs deployment/fairlead-hub`, or give the hub's --system-namespace",
             self.system
         );
+        let hubs = match self.presence {
+            Presence::Known(hubs) => hubs,
+            Presence::Unknown(why) => return fault("it is not known whether one runs", why),
+        };
+        if let Some(stale) = self.presence.stale([]) {
+            let age = stale.since.map(|since| format!("; a hub last ran at {since}")).unwrap_or_default();
+            return match hubs.replicas {
+                0 => fault(format!("no replica is running in namespace {}{age}", self.system), logs),
+                _ => fault(format!("no replica leads{age}"), logs),
+            };
+        }
         let bundles: Vec<Bundle> =
             self.hub.kube.list(&Bundle::collection(&self.hub.workspace)).await.unwrap_or_default();
-        match (replicas.len(), bundles.iter().find_map(|it| Some((it.name_any(), it.unserved()?)))) {
-            (0, _) => fault(format!("no replica is running in namespace {}", self.system), logs),
-            _ if leaders.is_empty() => fault("no replica is ready to lead", logs),
-            (_, Some((bundle, remedy))) => fault(format!("Bundle {bundle} is on a shard that has none"), remedy),
-            (replicas, None) => ok(format!("{} running", count(replicas, "replica"))),
+        if let Some((bundle, remedy)) = bundles.iter().find_map(|it| Some((it.name_any(), it.unserved()?))) {
+            return fault(format!("Bundle {bundle} is on a shard that has none"), remedy);
+        }
+        match self.presence.stale(bundles.iter().map(|bundle| &bundle.metadata)) {
+            Some(stale) => fault(stale.message, logs),
+            None => ok(format!("{} running", count(hubs.replicas, "replica"))),
         }
     }
 
@@ -254,6 +252,7 @@ impl Doctor<'_> {
                     self.system
                 ),
             ),
+            None if self.presence.stale([]).is_some() => bail!("not known, since it is a hub that checks them"),
             None => ok("none is refused"),
         }
     }
@@ -287,6 +286,9 @@ impl Doctor<'_> {
 
     async fn clusters(&self) -> Found {
         let clusters = self.all_clusters().await?;
+        if !clusters.is_empty() && self.presence.stale([]).is_some() {
+            bail!("not known, since it is a hub that tells which are in touch");
+        }
         let named = |holds: &dyn Fn(&Cluster) -> bool| {
             Vec::from_iter(clusters.iter().filter(|it| holds(it)).map(ResourceExt::name_any))
         };

@@ -45,8 +45,9 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
         ensure!(fleet.summary(name).is_some(), hub.missing::<Bundle>(name));
     }
     let found = fleet.drift(bundle, &options.clusters.among(hub, &fleet)?);
-    output::print(&output::present(options.output, &found, |found| page(found, options.all))?)?;
-    exit::found_if(options.exit_code && differs(&found))
+    let stale = fleet.stale(bundle);
+    output::print(&output::present_state(options.output, &found, stale.as_ref(), |found| page(found, options.all))?)?;
+    exit::found_if(options.exit_code && (differs(&found) || stale.is_some()))
 }
 
 fn differs(found: &Findings) -> bool {

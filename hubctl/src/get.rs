@@ -14,6 +14,7 @@ use crate::{
     fleet::summary::verdict,
     labels,
     output::{self, Data, Page},
+    presence::Presence,
 };
 
 /// The depth at which a list cuts an object off. Nothing that a hub accepts is as deep.
@@ -125,13 +126,17 @@ impl Options {
         row: impl Fn(&K) -> [String; N],
     ) -> anyhow::Result<()> {
         let all = K::collection(&hub.workspace);
-        let mut objects: Vec<K> =
-            hub.kube.list(&self.name.iter().fold(all, |all, name| all.named(name))).await.map_err(explain)?;
+        let chosen = self.name.iter().fold(all, |all, name| all.named(name));
+        let (objects, presence) = tokio::join!(hub.kube.list::<K>(&chosen), Presence::read(hub));
+        let mut objects = objects.map_err(explain)?;
         objects.retain(|object| self.selector.as_ref().is_none_or(|selector| selector.matches(object.labels())));
         objects.iter_mut().for_each(|object| object.meta_mut().managed_fields = None);
         if let Some(name) = &self.name {
             ensure!(!objects.is_empty(), hub.missing::<K>(name));
         }
+        // Whichever hub holds a cluster's stream reports on that Cluster and its Works.
+        let has_shards = !matches!(self.kind, Kind::Clusters | Kind::Works);
+        let stale = presence.stale(objects.iter().filter(|_| has_shards).map(|object| object.meta()));
         let data = match self.output {
             Some(Format::Json) => Data::Json,
             Some(Format::Yaml) => Data::Yaml,
@@ -140,9 +145,12 @@ impl Options {
             }
             None => {
                 let empty = format!("No {}s in namespace {}.", K::kind(&()), hub.workspace);
-                return Page::list(&header, objects.iter().map(|object| row(object).into()), &empty).show();
+                return Page::list(&header, objects.iter().map(|object| row(object).into()), &empty)
+                    .marked(stale.as_ref())
+                    .show();
             }
         };
+        output::warn(stale.as_ref());
         for object in objects.iter().filter(|object| json::depth(&json::bytes(object)) >= CLIPPED_AT) {
             let name = object.name_any();
             output::tell(&format!(

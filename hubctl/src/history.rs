@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use crate::{
     connect::Hub,
     output::{self, Data, Page},
+    presence::Presence,
 };
 
 #[derive(clap::Args)]
@@ -48,8 +49,11 @@ pub async fn load(hub: &Hub, name: &BundleName) -> anyhow::Result<(Bundle, Histo
 }
 
 pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
-    let (_, history) = load(hub, &options.bundle).await?;
+    let (loaded, presence) = tokio::join!(load(hub, &options.bundle), Presence::read(hub));
+    let (bundle, history) = loaded?;
+    let stale = presence.stale([&bundle.metadata]);
     if let Some(format) = options.output {
+        output::warn(stale.as_ref());
         return output::print(&format.write(&history.revisions)?);
     }
     let current = history.current().map(|current| current.number);
@@ -75,7 +79,7 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
         ]
     };
     let header = ["REV", "CREATED", "COMMIT", "OUTCOME", "NOTES"];
-    Page::list(&header, history.revisions.iter().map(row), "No revisions.").show()
+    Page::list(&header, history.revisions.iter().map(row), "No revisions.").marked(stale.as_ref()).show()
 }
 
 pub async fn roll_back(options: RollbackOptions, hub: &Hub) -> anyhow::Result<()> {

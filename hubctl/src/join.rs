@@ -25,6 +25,7 @@ use crate::{
     connect,
     exit::Ending,
     output::{self, Progress},
+    presence::Presence,
     token,
 };
 
@@ -72,7 +73,7 @@ pub async fn run(options: Options, member: &connect::Options) -> anyhow::Result<
     let mut management = member.clone();
     management.context = options.hub_context.clone();
     let (hub, name) = (management.open().await?, &options.cluster);
-    let published = options.terms.system.published(&hub).await?;
+    let published = hub.published(&Presence::read(&hub).await).await?;
     let image = options.image.clone().or(published.agent_image.clone());
     let image = image.context("the hub names no image for agents: give --image")?;
     let address = options.hub.as_ref().map_or(published.address.clone(), ToString::to_string);

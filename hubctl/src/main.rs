@@ -20,6 +20,7 @@ mod join;
 mod labels;
 mod output;
 mod plan;
+mod presence;
 mod proposal;
 mod render;
 mod request;

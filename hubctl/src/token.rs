@@ -13,9 +13,10 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 
 use crate::{
-    connect::{Hub, System},
+    connect::Hub,
     labels,
     output::{self, Data, Page},
+    presence::Presence,
 };
 
 #[derive(clap::Subcommand)]
@@ -55,8 +56,6 @@ pub struct Terms {
     /// How long the token is valid
     #[arg(long, value_name = "TIME", default_value = "1h")]
     ttl: Period,
-    #[command(flatten)]
-    pub system: System,
 }
 
 #[derive(Serialize)]
@@ -73,7 +72,7 @@ struct Listed {
 pub async fn run(command: Command, hub: &Hub) -> anyhow::Result<()> {
     match command {
         Command::Create { cluster, uses, terms } => {
-            let published = terms.system.published(hub).await?;
+            let published = hub.published(&Presence::read(hub).await).await?;
             output::say(&create(hub, &published, &terms, cluster, uses.get()).await?.reveal())
         }
         Command::List { output } => list(hub, output).await,

@@ -10,6 +10,7 @@ use crate::{
     connect::Hub,
     fleet::{Mirror, Scope, Why, summary::verdict},
     output::{self, Data, Page, Tone},
+    presence::{Presence, Stale},
 };
 
 #[derive(clap::Args)]
@@ -28,11 +29,13 @@ pub async fn run(Options { bundle: name, cluster, output: format }: Options, hub
     let cluster = match cluster {
         Some(cluster) => cluster,
         None => {
-            let bundle: Bundle = hub.fetch(&name).await?;
+            let (bundle, presence) = tokio::join!(hub.fetch::<Bundle>(&name), Presence::read(hub));
+            let bundle = bundle?;
             let status = bundle.status.unwrap_or_default();
             let Some(worst) = status.not_ready.first.into_iter().next() else {
                 let (reason, message) = verdict(&status.conditions, bundle.metadata.generation);
-                return explain(format, &name, &Why { state: None, reason, message, next: None });
+                let why = Why { state: None, reason, message, next: None };
+                return explain(format, &name, &why, presence.stale([&bundle.metadata]));
             };
             worst.cluster
         }
@@ -40,11 +43,11 @@ pub async fn run(Options { bundle: name, cluster, output: format }: Options, hub
     let fleet = Mirror::load(hub, &Scope::Cluster(cluster.clone())).await?;
     let member = fleet.member(&cluster).with_context(|| hub.missing::<Cluster>(&cluster))?;
     let why = fleet.why(&fleet.subject(&name), &member).with_context(|| hub.missing::<Bundle>(&name))?;
-    explain(format, &format!("{name} on {cluster}"), &why)
+    explain(format, &format!("{name} on {cluster}"), &why, fleet.stale(Some(&name)))
 }
 
-fn explain(format: Option<Data>, place: &str, why: &Why) -> anyhow::Result<()> {
-    output::print(&output::present(format, why, |why| {
+fn explain(format: Option<Data>, place: &str, why: &Why, stale: Option<Stale>) -> anyhow::Result<()> {
+    output::print(&output::present_state(format, why, stale.as_ref(), |why| {
         let mut page = Page::default();
         write(&mut page, place, why);
         page

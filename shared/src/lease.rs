@@ -10,7 +10,7 @@ use k8s_openapi::{
 };
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::kube::{ApiError, Kube};
+use crate::kube::{ApiError, Kube, Path};
 
 /// On the Lease that each hub replica renews.
 pub const REPLICA_LABEL: &str = "fairlead.dev/replica";
@@ -23,6 +23,49 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// The name of the Lease that a shard's leader holds.
 pub fn of_leader(shard: Option<&str>) -> String {
     shard.map_or("fairlead-leader".into(), |shard| format!("fairlead-leader-{shard}"))
+}
+
+/// A Lease as it looks to someone who reads it once, and so cannot time it on a clock of their own.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub metadata: ObjectMeta,
+    /// False once its holder has given it up.
+    pub has_holder: bool,
+    pub renewed: Timestamp,
+    /// How long ago that was.
+    pub silence: Duration,
+}
+
+impl Sighting {
+    /// The Leases at `path` that have ever been held.
+    pub async fn list(kube: &Kube, path: &Path) -> Result<Vec<Self>, ApiError> {
+        let leases = kube.list_dated::<Lease>(path).await?;
+        let now = leases.at.unwrap_or_else(Timestamp::now);
+        Ok(leases.items.into_iter().filter_map(|lease| Self::of(lease, now)).collect())
+    }
+
+    /// `now` is by the API server's clock. That server notes when each field was written, so neither the holder's
+    /// clock nor the reader's has a say.
+    fn of(lease: Lease, now: Timestamp) -> Option<Self> {
+        let mut writes = lease.metadata.managed_fields.iter().flatten();
+        let renewal = writes.find(|write| {
+            write.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:renewTime").is_some())
+        });
+        let renewed = match renewal.and_then(|write| write.time.as_ref()) {
+            Some(noted) => noted.0,
+            None => lease.spec.as_ref()?.renew_time.as_ref()?.0,
+        };
+        let silence = now.duration_since(renewed).try_into().unwrap_or_default();
+        Some(Self { has_holder: holder(&lease).is_some(), metadata: lease.metadata, renewed, silence })
+    }
+
+    pub fn is_recent(&self) -> bool {
+        self.silence <= DURATION
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.has_holder && self.is_recent()
+    }
 }
 
 pub struct Claimant {

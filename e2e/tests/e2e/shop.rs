@@ -42,6 +42,20 @@ impl Shop {
     }
 }
 
+/// How a command has ended.
+pub struct Ended {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs hubctl with the words of this line.
+pub async fn run(workspace: &Workspace<'_>, line: &str) -> Ended {
+    let ended = output(workspace.command(&Vec::from_iter(line.split_whitespace())), "").await;
+    let [stdout, stderr] = [ended.stdout, ended.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ended { code: ended.status.code().expect("no signal has ended it"), stdout, stderr }
+}
+
 /// What each of these commands prints on a terminal of 80 columns, and how it ends.
 pub async fn transcript(workspace: &Workspace<'_>, commands: &[&str]) -> String {
     static VARYING: LazyLock<[(regex::Regex, &str); 4]> = LazyLock::new(|| {

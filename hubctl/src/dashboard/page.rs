@@ -99,6 +99,7 @@ pub fn page(workspace: &str, fleet: &Fleet, route: &Route) -> Markup {
     );
     let mut drift = fleet.drift(None, &members);
     drift.findings.retain(|finding| finding.bundle.contains(route.bundles.trim()));
+    let stale = fleet.stale(None);
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -120,10 +121,12 @@ pub fn page(workspace: &str, fleet: &Fleet, route: &Route) -> Markup {
                     span #link role="status" {}
                     button #theme type="button" { "Theme" }
                 }
-                main {
+                main .stale[stale.is_some()] {
                     .content {
+                        @if let Some(stale) = &stale { p.alert #stale role="alert" { (inert(&stale.message)) } }
                         @for trouble in fleet.troubles.values().take(1) { p.alert role="alert" { "This may be out of date: " (inert(trouble)) } }
                         p.totals #totals {
+                            @if stale.is_some() { "Last known: " }
                             strong { (ready.count()) " of " (count(overview.bundles.len(), "Bundle")) } " Ready, with "
                             strong { (online.count()) " of " (count(members.len(), "cluster")) } " online"
                         }
@@ -166,10 +169,11 @@ fn bundles(Overview { bundles, git_repos, .. }: &Overview, route: &Route) -> Mar
     } }
 }
 
-fn findings(Findings { findings, unlisted, .. }: &Findings, route: &Route) -> Markup {
+fn findings(Findings { findings, unlisted, unknown, .. }: &Findings, route: &Route) -> Markup {
     html! { section #drift aria-labelledby="drift-title" {
         h2 #drift-title { "Drift" }
-        @if findings.iter().all(|finding| finding.course == Course::Repaired) { p.empty { "Nothing differs now." } }
+        @if !unknown.is_empty() { p.empty { "Not known for " (output::some(unknown)) "." } }
+        @else if findings.iter().all(|finding| finding.course == Course::Repaired) { p.empty { "Nothing differs now." } }
         @for (index, it) in findings.iter().enumerate().take(LISTED) { article {
             h3 {
                 a id={"drift/" (index)} href=(route.inspecting(&it.bundle, &it.clusters[0])) { (*it.bundle) ": " (inert(&it.object.to_string())) }

@@ -70,10 +70,12 @@ impl Fleet {
         findings.sort_by_key(|finding| (finding.course, std::cmp::Reverse(finding.clusters.len())));
         let mut subjects = self.subjects();
         subjects.retain(|it| it.bundle.is_some() && bundle.is_none_or(|bundle| *bundle == it.name));
+        let is_stale = |subject: &Subject| self.stale(Some(&subject.name)).is_some();
+        let (stale, subjects): (Vec<_>, Vec<_>) = subjects.into_iter().partition(is_stale);
         let is_unknown = |member: &&Member| {
             let is_answered = |it: &Subject| self.work(&it.name, &member.name).is_some_and(|it| it.answer().is_some());
-            let mut unanswered = subjects.iter().filter(|it| member.cluster.offline().is_some() || !is_answered(it));
-            unanswered.any(|it| self.standing(it, member).is_some())
+            let unanswered = subjects.iter().filter(|it| member.cluster.offline().is_some() || !is_answered(it));
+            unanswered.chain(&stale).any(|it| self.standing(it, member).is_some())
         };
         Findings { findings, unlisted, unknown: members.iter().filter(is_unknown).map(|it| it.name.clone()).collect() }
     }

@@ -12,9 +12,13 @@ use kube::ResourceExt;
 use tokio::sync::watch;
 
 use super::Fleet;
-use crate::connect::{Hub, explain};
+use crate::{
+    connect::{Hub, explain},
+    presence::{self, Presence},
+};
 
-const KINDS: usize = 5;
+/// Five kinds, and the hub's Leases.
+const PARTS: usize = 6;
 
 /// Which Clusters and Works to read. The other kinds are few.
 #[derive(Clone)]
@@ -59,7 +63,7 @@ impl Mirror {
 
     /// Waits for the first reading.
     pub async fn subscribe(&self) -> watch::Receiver<Fleet> {
-        let _ = self.listed.subscribe().wait_for(|listed| *listed >= KINDS).await;
+        let _ = self.listed.subscribe().wait_for(|listed| *listed >= PARTS).await;
         self.fleet.subscribe()
     }
 
@@ -87,10 +91,28 @@ impl Mirror {
             self.all(hub, |it| &mut it.groups, goes_on),
             self.all(hub, |it| &mut it.repos, goes_on),
             self.kind(works, |it| &mut it.works, place, goes_on),
-            clusters
+            clusters,
+            self.presence(hub, goes_on)
         )
         .map(drop)
         .map_err(explain)
+    }
+
+    /// A hub that stops causes no event, so this asks again and again.
+    async fn presence(&self, hub: &Hub, goes_on: bool) -> Result<(), ApiError> {
+        let look = async || {
+            let presence = Presence::read(hub).await;
+            self.fleet.send_if_modified(|fleet| std::mem::replace(&mut fleet.presence, presence) != fleet.presence);
+        };
+        look().await;
+        self.listed.send_modify(|listed| *listed += 1);
+        if !goes_on {
+            return Ok(());
+        }
+        loop {
+            tokio::time::sleep(presence::LOOK_EVERY).await;
+            look().await;
+        }
     }
 
     async fn all<K: Typed>(&self, hub: &Hub, shelf: Shelf<K>, goes_on: bool) -> Result<(), ApiError> {

@@ -22,6 +22,7 @@ pub use self::{
     explain::Why,
     mirror::{Mirror, Scope},
 };
+use crate::presence::{Presence, Stale};
 
 /// Each kind by name, and Works by `cluster/bundle`.
 #[derive(Default)]
@@ -33,6 +34,7 @@ pub struct Fleet {
     pub works: BTreeMap<String, Work>,
     /// Why it may be out of date, by the kind that cannot be followed.
     pub troubles: BTreeMap<String, String>,
+    pub presence: Presence,
 }
 
 /// A cluster, with what targets see of it.
@@ -50,6 +52,15 @@ pub struct Subject<'a> {
 }
 
 impl Fleet {
+    /// Why the state of this Bundle, or of any Bundle or GitRepo, may no longer be true.
+    pub fn stale(&self, bundle: Option<&BundleName>) -> Option<Stale> {
+        if let Some(name) = bundle {
+            return self.presence.stale(self.bundles.get(&**name).map(|bundle| &bundle.metadata));
+        }
+        let bundles = self.bundles.values().map(|bundle| &bundle.metadata);
+        self.presence.stale(bundles.chain(self.repos.values().map(|repo| &repo.metadata)))
+    }
+
     pub fn member(&self, name: &str) -> Option<Member<'_>> {
         let cluster = self.clusters.get(name)?;
         Some(Member { name: name.parse().ok()?, cluster, facts: Facts::of(cluster, self.groups()) })

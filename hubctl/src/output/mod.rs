@@ -4,8 +4,12 @@
 
 mod page;
 mod progress;
+mod stale;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
 use fairlead_render::yaml;
 use fairlead_shared::api::Listing;
@@ -15,6 +19,7 @@ use serde::Serialize;
 pub use self::{
     page::{Page, Tone, one_line},
     progress::Progress,
+    stale::{present_state, warn},
 };
 
 /// Text that a program will read, as it is. A reader that has had enough, as `head` does, changes no exit code.
@@ -95,9 +100,13 @@ pub fn lines<T>(listing: &Listing<T>, line: impl Fn(&T) -> String) -> Vec<String
     listing.first.iter().map(line).chain(listing.rest().map(|rest| format!("and {rest} more"))).collect()
 }
 
-/// In its largest unit, as `3h`.
 pub fn age(time: Timestamp) -> String {
-    let seconds = Timestamp::now().duration_since(time).as_secs().max(0);
+    length(Timestamp::now().duration_since(time).try_into().unwrap_or_default())
+}
+
+/// In its largest unit, as `3h`.
+pub fn length(duration: Duration) -> String {
+    let seconds = duration.as_secs();
     let (length, unit) = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
         .into_iter()
         .find(|(length, _)| seconds >= 2 * length)

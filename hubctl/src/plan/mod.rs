@@ -95,11 +95,13 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     fairlead_render::check(&spec)?;
     let fleet = Mirror::load(hub, &Scope::Bundle(name.clone())).await?;
     let plan = Planner { hub, fleet: &fleet, name, spec: &spec }.plan(source).await?;
+    let stale = fleet.stale(Some(&plan.bundle));
+    let present = |format| output::present_state(format, &plan, stale.as_ref(), Plan::page);
     output::print(&match options.output {
-        Some(Format::Json) => Data::Json.write(&plan)?,
-        Some(Format::Yaml) => Data::Yaml.write(&plan)?,
-        Some(Format::Markdown) => plan.markdown(),
-        None => plan.page().into(),
+        Some(Format::Json) => present(Some(Data::Json))?,
+        Some(Format::Yaml) => present(Some(Data::Yaml))?,
+        Some(Format::Markdown) => plan.markdown(stale.as_ref()),
+        None => present(None)?,
     })?;
     anyhow::ensure!(plan.count(Effect::Fails) == 0, Ending::Failed("it does not render for every cluster".into()));
     exit::found_if(options.exit_code && !(plan.groups.is_empty() && plan.settings.is_empty()))
@@ -211,7 +213,7 @@ impl Planner<'_> {
     }
 
     async fn inputs(&self, source: fairlead_shared::content::Source) -> anyhow::Result<Inputs> {
-        let (Hub { kube, workspace }, wants) = (self.hub, Wants::of(self.spec));
+        let (Hub { kube, workspace, .. }, wants) = (self.hub, Wants::of(self.spec));
         let mut inputs =
             Inputs { source, values: gather::values(kube, workspace, &wants).await??, charts: BTreeMap::new() };
         for (key, (field, helm)) in wants.charts {

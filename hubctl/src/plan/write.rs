@@ -6,7 +6,10 @@ use super::{
     Effect, Group, Plan,
     compare::{Action, Change},
 };
-use crate::output::{self, Page, Tone};
+use crate::{
+    output::{self, Page, Tone},
+    presence::Stale,
+};
 
 pub const OWN_RENDER: &str =
     "A chart reads its cluster or has random values. Here it saw an empty cluster, so the hub's render may differ.";
@@ -62,8 +65,11 @@ impl Plan {
     }
 
     /// Whatever comes from files or clusters, other than checked names, is inside a fence that it cannot close.
-    pub fn markdown(&self) -> String {
+    pub fn markdown(&self, stale: Option<&Stale>) -> String {
         let (mut text, (groups, mut notes)) = (format!("### {}\n", self.title()), self.shown());
+        if let Some(stale) = stale {
+            text += &format!("\n```\n{}\n```\n", output::one_line(&stale.message).replace('`', "'"));
+        }
         for group in groups {
             let lines = group.error.iter().cloned().chain(group.lines().into_iter().map(|(_, line)| line));
             let body = output::inert(&lines.collect::<Vec<_>>().join("\n"));

@@ -164,6 +164,8 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
         all.retain(|standing| wants(&|state| state == standing.report.state));
         all
     };
+    let stale = fleet.stale(options.bundle.as_ref());
+    let stale = stale.as_ref();
     let summary = |name| fleet.summary(name).with_context(|| hub.missing::<Bundle>(name));
     match (&options.bundle, &options.clusters.cluster) {
         (None, None) => {
@@ -175,7 +177,9 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
             let mut overview = fleet.overview(clusters.unwrap_or(members.len()), bundles);
             let is_filtered = clusters.is_none() || !options.state.is_empty();
             overview.git_repos.retain(|_| !is_filtered);
-            output::present(format, &overview, |overview| layout.overview(overview, &hub.workspace, is_filtered))
+            output::present_state(format, &overview, stale, |overview| {
+                layout.overview(overview, &hub.workspace, is_filtered)
+            })
         }
         (Some(name), None) => {
             let subject = fleet.subject(name);
@@ -185,7 +189,7 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
                 summary = among.with_context(|| format!("no cluster with these labels has Bundle {name}"))?;
             }
             let detail = Detail { summary, placements: standings(&[subject]) };
-            output::present(format, &detail, |detail| layout.bundle(&detail.summary, &detail.placements))
+            output::present_state(format, &detail, stale, |detail| layout.bundle(&detail.summary, &detail.placements))
         }
         (None, Some(cluster)) => {
             let model = OnCluster {
@@ -194,13 +198,15 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
                 placements: standings(&fleet.subjects()),
             };
             let counts = fleet.standings(&fleet.subjects(), &members).iter().map(|it| it.report.state).collect();
-            output::present(format, &model, |model| layout.cluster(&members[0], &counts, &model.placements))
+            output::present_state(format, &model, stale, |model| {
+                layout.cluster(&members[0], &counts, &model.placements)
+            })
         }
         (Some(name), Some(cluster)) => {
             let subject = fleet.subject(name);
             let why = fleet.why(&subject, &members[0]).with_context(|| hub.missing::<Bundle>(name))?;
             let detail = Detail { summary: summary(name)?, placements: standings(&[subject]) };
-            output::present(format, &detail, |it| {
+            output::present_state(format, &detail, stale, |it| {
                 pages::placement(&format!("{name} on {cluster}"), &why, it.placements.first())
             })
         }

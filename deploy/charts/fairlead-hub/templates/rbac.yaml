@@ -65,7 +65,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fairlead-hub}
 subjects:
   - {kind: ServiceAccount, name: fairlead-hub, namespace: {{ .Release.Namespace | quote }}}
 ---
-# Making a token needs the hub's pin and address, which are no secret.
+# Making a token needs the hub's pin and address, and hubctl tells from the Leases whether a hub runs. None is a secret.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -75,6 +75,7 @@ metadata:
     {{- include "fairlead-hub.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [fairlead-hub], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -84,5 +85,28 @@ metadata:
   labels:
     {{- include "fairlead-hub.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fairlead-hub-public}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+# The hub's own binding names its namespace, which is how hubctl finds that.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fairlead-hub-public
+  labels:
+    {{- include "fairlead-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [fairlead-hub]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fairlead-hub-public
+  labels:
+    {{- include "fairlead-hub.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fairlead-hub-public}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
