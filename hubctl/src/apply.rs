@@ -24,7 +24,7 @@ use crate::{
     connect::{self, Hub, explain},
     output,
     proposal::Proposal,
-    wait,
+    wait::rollout::{Goal, until_rolled_out},
 };
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ use crate::{
 pub struct Options {
     #[command(flatten)]
     proposal: Proposal,
-    /// Wait until every cluster in reach is Ready, and fail if that does not happen
+    /// Wait until it is Ready on at least one cluster, and on all that were not offline before
     #[arg(long)]
     wait: bool,
     /// How long to wait
@@ -59,7 +59,7 @@ pub async fn run(options: Options, connect: &connect::Options) -> anyhow::Result
 
     let (bundle, verb) = store(&hub, &name, labels, spec, existing).await?;
     output::say(&format!("Bundle {name} {verb}{objects}"))?;
-    if options.wait { wait::until_rolled_out(&hub, &name, &bundle, options.timeout, false).await } else { Ok(()) }
+    if options.wait { until_rolled_out(&hub, &bundle, Goal::Latest, options.timeout).await } else { Ok(()) }
 }
 
 /// Counts the objects, unless that takes a cluster or a program that only the hub need have.

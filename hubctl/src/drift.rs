@@ -52,12 +52,20 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
 
 fn differs(found: &Findings) -> bool {
     found.unlisted > 0
+        || found.is_nothing_compared
         || !found.unknown.is_empty()
         || found.findings.iter().any(|finding| finding.course != Course::Repaired)
 }
 
 fn page(found: &Findings, shows_all: bool) -> Page {
     let mut page = if differs(found) { Page::default() } else { Page::of("Nothing differs now.") };
+    if found.is_nothing_compared {
+        page.line(
+            Tone::Doubtful,
+            0,
+            "Nothing has been compared: no cluster that you chose has a Bundle that you chose.",
+        );
+    }
     let shown = if shows_all { usize::MAX } else { SHOWN };
     for finding in found.findings.iter().take(shown) {
         let (tone, clusters) =

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use fairlead_shared::{
-    api::{Bundle, Cluster, ClusterGroup, GitRepo, ImageScan, Selector, Work},
+    api::{Bundle, Cluster, ClusterGroup, GitRepo, ImageScan, Selector, State, Work, WorkStatus},
     json,
     kube::Typed,
     limits,
@@ -91,8 +91,13 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
             options.show(hub, ["BUNDLE", "REV", "READY", "STATE", "GITREPO"], row).await
         }
         Kind::Works => {
-            let row = |Work { spec, status, .. }: &Work| {
-                let said = status.as_ref().map(|it| (it.report.state.to_string(), it.report.message.clone()));
+            let row = |work @ Work { spec, status, .. }: &Work| {
+                // A report on an earlier order says nothing of this one, unless it is that the cluster is away.
+                let holds = |it: &&WorkStatus| {
+                    work.answer().is_some() || work.awaits_return() || it.report.state == State::Offline
+                };
+                let said =
+                    status.as_ref().filter(holds).map(|it| (it.report.state.to_string(), it.report.message.clone()));
                 let (state, message) = said.unwrap_or(("Progressing".into(), "no report yet".into()));
                 [spec.bundle.to_string(), spec.cluster.to_string(), spec.revision.to_string(), state, message]
             };

@@ -12,6 +12,7 @@ use crate::{
     connect::Hub,
     output::{self, Data, Page},
     presence::Presence,
+    wait::rollout::{Goal, until_rolled_out},
 };
 
 #[derive(clap::Args)]
@@ -33,7 +34,7 @@ pub struct RollbackOptions {
     /// Every cluster at once, whatever its budget, window, dependencies or pause
     #[arg(long)]
     now: bool,
-    /// Wait until every cluster in reach is Ready again
+    /// Wait until it is Ready again on at least one cluster, and on all that were not offline before
     #[arg(long)]
     wait: bool,
     /// How long to wait
@@ -95,5 +96,5 @@ pub async fn roll_back(options: RollbackOptions, hub: &Hub) -> anyhow::Result<()
     let to = options.to.or(good).with_context(none)?;
     hub.ask(&bundle, Ask::Rollback { from, to, now: options.now }).await?;
     output::say(&format!("Bundle {name} returns to revision {to}, until its spec changes or `hubctl retry {name}`"))?;
-    if options.wait { crate::wait::until_rolled_out(hub, name, &bundle, options.timeout, true).await } else { Ok(()) }
+    if options.wait { until_rolled_out(hub, &bundle, Goal::Earlier(to), options.timeout).await } else { Ok(()) }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fairlead_shared::{
-    api::{DiffResult, Drift, ObjectStatus, Report},
+    api::{ApplyResult, DiffResult, Drift, ObjectStatus, Report, State},
     name::{BundleName, ClusterName},
     object::ObjectId,
     schedule::View,
@@ -19,7 +19,7 @@ pub enum Course {
     Standing,
     /// A DryRun would change it.
     DryRun,
-    /// A DryRun has failed to find out.
+    /// The agent has failed to find out, or has not applied the object.
     Uncompared,
     /// It was the last to be repaired there.
     Repaired,
@@ -45,6 +45,9 @@ pub struct Findings {
     /// The clusters on which a Bundle has not been compared with what is there now, as when they are offline.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unknown: Vec<ClusterName>,
+    /// None of the chosen clusters has, or is to have, any of the chosen Bundles.
+    #[serde(rename = "nothingCompared", skip_serializing_if = "std::ops::Not::not")]
+    pub is_nothing_compared: bool,
 }
 
 impl Fleet {
@@ -73,12 +76,27 @@ impl Fleet {
         let is_stale = |subject: &Subject| self.stale(Some(&subject.name)).is_some();
         let (stale, subjects): (Vec<_>, Vec<_>) = subjects.into_iter().partition(is_stale);
         let is_unknown = |member: &&Member| {
-            let is_answered = |it: &Subject| self.work(&it.name, &member.name).is_some_and(|it| it.answer().is_some());
+            let is_answered =
+                |it: &Subject| self.work(&it.name, &member.name).and_then(|it| it.answer()).is_some_and(is_comparison);
             let unanswered = subjects.iter().filter(|it| member.cluster.offline().is_some() || !is_answered(it));
             unanswered.chain(&stale).any(|it| self.standing(it, member).is_some())
         };
-        Findings { findings, unlisted, unknown: members.iter().filter(is_unknown).map(|it| it.name.clone()).collect() }
+        let unknown = members.iter().filter(is_unknown).map(|it| it.name.clone()).collect();
+        let has_any = |member: &Member| subjects.iter().chain(&stale).any(|it| self.standing(it, member).is_some());
+        Findings { findings, unlisted, unknown, is_nothing_compared: !members.iter().any(has_any) }
     }
+}
+
+/// An agent that refuses an order, or has not begun on it, reports on no component.
+fn is_comparison(report: &Report) -> bool {
+    !report.components.is_empty() || [State::Ready, State::Drifted].contains(&report.state)
+}
+
+/// Outside a DryRun, an object is compared only once it has been applied.
+fn is_uncompared(object: &ObjectStatus) -> bool {
+    object.diff == DiffResult::NotEnabled
+        && object.drift.is_empty()
+        && ![ApplyResult::Applied, ApplyResult::FoundDrifts].contains(&object.apply)
 }
 
 fn differs(object: &&ObjectStatus) -> bool {
@@ -87,8 +105,9 @@ fn differs(object: &&ObjectStatus) -> bool {
 
 fn differences(report: &Report) -> impl Iterator<Item = (Course, &ObjectId, &str, &[Drift])> {
     let pruned = report.pruning.first.iter().filter(|_| report.reason == "FoundDiff");
-    let present = report.attention.first.iter().filter(differs).map(|it| {
+    let present = report.attention.first.iter().filter(|it| differs(it) || is_uncompared(it)).map(|it| {
         let course = match it.diff {
+            _ if is_uncompared(it) => Course::Uncompared,
             DiffResult::NotEnabled => Course::Standing,
             DiffResult::Failed => Course::Uncompared,
             _ => Course::DryRun,

@@ -221,7 +221,8 @@ fn offline(state: State, cluster: &Cluster, reason: &str, message: &str) -> Why 
 fn of_work(work: &Work, cluster: &Cluster) -> Why {
     let (name, on, placement) = (&work.spec.bundle, &work.spec.cluster, work.placement(cluster));
     if cluster.offline().is_some() {
-        return offline(placement.state, cluster, &placement.reason, &placement.message);
+        let cut_off = if work.is_cut_off(cluster) { "it went offline with its latest order: " } else { "" };
+        return offline(placement.state, cluster, &placement.reason, &format!("{cut_off}{}", placement.message));
     }
     let approve = |what: &str| format!("hubctl approve {what} {name} --cluster {on} --id {}", id_for(&[work]));
     let is_held = work.spec.terms.keep_all.is_some() && awaits_pruning(work);

@@ -241,10 +241,11 @@ pub fn placement(place: &str, why: &Why, standing: Option<&Standing>) -> Page {
     };
     let (available, all) = (report.objects.available, count(report.objects.total as usize, "object"));
     let repairs = count(report.repairs as usize, "repair");
+    let title = if report.state == State::Offline { "When last seen, revision" } else { "Revision" };
     page.gap().line(
         Tone::Plain,
         0,
-        &format!("Revision {}: {available} of {all} available, {repairs}", revision(report.revision)),
+        &format!("{title} {}: {available} of {all} available, {repairs}", revision(report.revision)),
     );
     for component in &report.components {
         page.gap().line(
