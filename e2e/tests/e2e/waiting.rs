@@ -117,8 +117,7 @@ async fn a_sync_waits_for_removals_and_for_a_cluster_to_be_ready() {
     site.track(json!({})).await;
     site.deliver(&[("apps/a/a.yaml", &site.maps(&[("a", "1")])), ("apps/b/b.yaml", &site.maps(&[("b", "1")]))]).await;
     site.edit("configmaps/b", json!({"metadata": {"finalizers": ["example.com/slow"]}})).await;
-    site.tree.git(&["rm", "-rq", "apps/b"]).await;
-    site.tree.push(&[]).await;
+    site.tree.push(&[("apps/b", "")]).await;
     assert_times_out(&site, "sync site", "site-apps-b on edge: still to be removed").await;
     site.edit("configmaps/b", json!({"metadata": {"finalizers": null}})).await;
     site.hubctl(&["sync", "site", "--wait"]).await;

@@ -69,7 +69,10 @@ impl Removal<'_> {
         }
         ended.or_else(|late| late.fail(format!("{} is not removed everywhere after {timeout}", self.name)))??;
         // A Work also goes with its Cluster, or when someone deletes it.
-        let unconfirmed = works.gone.values().filter(|work| work.spec.removal.is_none() || clusters.of(work).is_none());
+        let unconfirmed = works
+            .gone
+            .values()
+            .filter(|work| work.spec.removal.is_none() || clusters.of(work).is_none_or(|it| work.was_away(it)));
         let places: Vec<_> = unconfirmed.map(|work| self.place(work)).collect();
         ensure!(
             places.is_empty(),

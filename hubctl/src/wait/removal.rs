@@ -37,7 +37,9 @@ impl Clusters {
         match self.of(work) {
             Some(cluster) if work.is_cut_off(cluster) => "it went offline after its removal was ordered".into(),
             Some(cluster) => work.placement(cluster).message,
-            None => work.answer().map_or("waiting for the agent's report", |report| &report.message).into(),
+            None => {
+                work.status.as_ref().map_or("waiting for the agent's report", |status| &status.report.message).into()
+            }
         }
     }
 }
