@@ -1,13 +1,13 @@
 //! What `hubctl` prints. To accept a change, run the test with `INSTA_UPDATE=always` and read the diff.
 
-use std::sync::Arc;
+use std::{process::Stdio, sync::Arc};
 
 use fairlead_e2e::{Caller, ControlPlane, Hub, Process, Workspace, eventually, output, shared_hub};
 use fairlead_shared::api::{Report, State};
 use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::{scene::*, several::env, shop::*};
+use crate::{scene::*, several::env, shop::*, site::Site};
 
 #[tokio::test]
 async fn status_leads_from_the_fleet_down_to_the_object_and_its_cause() {
@@ -185,4 +185,47 @@ async fn a_bundle_that_nests_too_deeply_can_be_seen_steered_applied_over_and_del
     deepen().await;
     scene.remove("app").await;
     assert_eq!(scene.find("configmaps/a").await, None);
+}
+
+#[tokio::test]
+async fn approving_a_bundles_removal_does_not_reach_an_unrelated_gitrepo_of_its_name() {
+    let site = Site::new("namesake").await;
+    site.track(json!({})).await;
+    let [a, b, c] = ["a", "b", "c"].map(|name| site.maps(&[(name, "1")]));
+    site.deliver(&[("apps/a/a.yaml", &a), ("apps/b/b.yaml", &b), ("apps/c/c.yaml", &c)]).await;
+    site.ship_as("site", json!([config_map("own", "1")]), "Ready").await;
+    site.tree.push(&[("apps/a", ""), ("apps/b", "")]).await;
+    assert_has(site.trouble().await, "hubctl approve removal gitrepo site");
+
+    assert_has(run(&site, "approve removal site").await.stderr, "site waits for no such approval");
+    assert_eq!(site.bundles().await.len(), 4);
+    site.hubctl(&["approve", "removal", "gitrepo", "site"]).await;
+    site.has_bundles(&["site", "site-apps-c"]).await;
+}
+
+#[tokio::test]
+async fn a_pipe_that_nobody_reads_changes_no_exit_code() {
+    let scene = Scene::new("closed-pipe").await;
+    scene.write(
+        "app",
+        &[("fairlead.yaml", "defaultNamespace: closed-pipe"), ("a.yaml", &job("a", "crash").to_string())],
+    );
+    for (line, code) in [("status", 0), ("plan app --to env --exit-code", 3), ("apply app --to env --wait", 4)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut hubctl = tokio::process::Command::from(scene.command(&Vec::from_iter(line.split(' '))));
+        let status = hubctl.stdout(writer).stderr(Stdio::null()).kill_on_drop(true).status().await.unwrap();
+        assert_eq!(status.code(), Some(code), "{line}");
+    }
+}
+
+#[tokio::test]
+async fn why_gives_the_bundles_own_state_when_no_cluster_is_behind() {
+    let scene = Scene::new("none-behind").await;
+    scene.put("nowhere", json!({"targets": [{"clusterName": "none"}], "resources": [config_map("a", "1")]})).await;
+    scene.order("app", json!([config_map("a", "1")])).await;
+    for (bundle, state) in [("app", "Ready"), ("nowhere", "NoTargets")] {
+        scene.shows("bundles", bundle, "/status/conditions/0/reason", state).await;
+        assert_has(scene.hubctl(&["why", bundle]).await, &format!("{bundle}: {state}\n"));
+    }
 }
