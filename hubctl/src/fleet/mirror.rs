@@ -25,6 +25,8 @@ const PARTS: usize = 6;
 pub enum Scope {
     /// No Cluster, and only the Works that are being removed. It costs the same in a fleet of any size.
     Glance,
+    /// No Cluster, and every Work.
+    Works,
     Bundle(BundleName),
     Cluster(ClusterName),
     All,
@@ -72,6 +74,7 @@ impl Mirror {
         let (clusters, works) = (Cluster::collection(within), Work::collection(within));
         let (clusters, works) = match scope {
             Scope::Glance => (None, (&cached, works.labels(REMOVING_LABEL))),
+            Scope::Works => (None, (kube, works)),
             Scope::Bundle(name) => (Some(clusters), (&cached, works.labels(&format!("{BUNDLE_LABEL}={name}")))),
             Scope::Cluster(name) => {
                 (Some(clusters.named(name)), (&cached, works.labels(&format!("{CLUSTER_LABEL}={name}"))))

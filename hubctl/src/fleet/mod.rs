@@ -5,6 +5,7 @@
 
 pub mod drift;
 mod explain;
+pub mod kept;
 mod mirror;
 pub mod summary;
 

@@ -12,7 +12,7 @@ use fairlead_shared::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::Serialize;
 
-use super::{Fleet, Member, Subject, Why};
+use super::{Fleet, Member, Subject, Why, kept::Kept};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +21,8 @@ pub struct Overview {
     /// Worst first.
     pub bundles: Vec<Summary>,
     pub git_repos: Vec<Repo>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Kept>,
 }
 
 #[derive(Serialize)]
@@ -85,7 +87,7 @@ impl Fleet {
         };
         let mut git_repos: Vec<_> = self.repos.iter().map(repo).collect();
         git_repos.sort_by_key(|repo| repo.state == READY);
-        Overview { clusters, bundles, git_repos }
+        Overview { clusters, bundles, git_repos, kept: Vec::new() }
     }
 
     /// As the hub has summed it up. A deleted Bundle has one until its last Work has gone.

@@ -1,27 +1,25 @@
 //! How two renders differ, object by object, with no value from a Secret in it.
 
-use std::{collections::BTreeMap, convert::Infallible};
+use std::collections::BTreeMap;
 
 use fairlead_render::yaml;
 use fairlead_shared::{
-    api::{Mode, OnRemove, Policy},
     content::{Component, Manifest, Rendered},
-    json::{self, text},
-    object::{ObjectId, SECRET, keep_mark},
-    redact::{HIDDEN, Redactor},
+    json,
+    object::ObjectId,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-const CHANGED: &str = "(hidden, changed)";
+use super::hide::{self, Secrets};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Change {
     pub action: Action,
     /// An object, or the settings of the Bundle or a component.
     pub what: String,
-    /// For an update a unified diff, and for what is kept the reason.
+    /// For an update a unified diff, for what is kept the reason, and for a deletion what else there is to know.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub detail: String,
 }
@@ -42,59 +40,43 @@ impl Change {
     }
 }
 
-struct Placed<'a> {
-    manifest: &'a Manifest,
-    component: &'a Component,
-}
-
 /// By identity, and whether it is a hook: a chart may have one object as both.
-fn objects(rendered: Option<&Rendered>) -> BTreeMap<(ObjectId, bool), Placed<'_>> {
+fn objects(rendered: Option<&Rendered>) -> BTreeMap<(ObjectId, bool), &Manifest> {
     let components = rendered.into_iter().flat_map(|rendered| &rendered.components);
     let all = components.flat_map(|component| component.with_hooks().enumerate().map(move |it| (component, it)));
     all.map(|(component, (index, manifest))| {
         let is_hook = index >= component.manifests.len();
-        ((ObjectId::of(&manifest.object()), is_hook), Placed { manifest, component })
+        ((ObjectId::of(&manifest.object()), is_hook), manifest)
     })
     .collect()
 }
 
-pub fn changes(before: Option<&Rendered>, after: Option<&Rendered>) -> Vec<Change> {
-    let mut redactor = Redactor::default();
-    before.into_iter().chain(after).for_each(|rendered| rendered.teach(&mut redactor));
-    let (old, new, mut changes) = (objects(before), objects(after), Vec::new());
-    let mut note = |action, what: String, detail| changes.push(Change { action, what: redactor.scrub(what), detail });
-    for (key @ (id, is_hook), placed) in &new {
-        let what = format!("{id}{}", if *is_hook { " (hook)" } else { "" });
+/// An object's name, which may have come from a Secret too.
+pub fn name(id: &ObjectId, secrets: &Secrets) -> String {
+    secrets.scrub(ObjectId { name: secrets.scrub(id.name.clone()), ..id.clone() }.to_string())
+}
+
+/// What is created and updated. [`pruning`](super::pruning) has the rest.
+pub fn changes(before: Option<&Rendered>, after: Option<&Rendered>, secrets: &Secrets) -> Vec<Change> {
+    let old = objects(before);
+    let mut changes = Vec::new();
+    for (key @ (id, is_hook), manifest) in &objects(after) {
+        let what = format!("{}{}", name(id, secrets), if *is_hook { " (hook)" } else { "" });
         match old.get(key) {
-            None => note(Action::Create, what, String::new()),
-            Some(was) if was.manifest.text() != placed.manifest.text() => {
-                note(Action::Update, what, diff([was, placed].map(|it| it.manifest.object()), id.is(SECRET), &redactor))
+            None => changes.push(Change { action: Action::Create, what, detail: String::new() }),
+            Some(was) if was.text() != manifest.text() => {
+                let detail = diff(was.object(), manifest.object(), secrets);
+                changes.push(Change { action: Action::Update, what, detail });
             }
             Some(_) => {}
         }
     }
-    for ((id, _), was) in old.iter().filter(|(key, _)| !new.contains_key(key) && !key.1) {
-        // The more cautious of the policy that it came with and the one that it goes under.
-        let now = after.map(|it| {
-            it.components.iter().find(|it| it.name == was.component.name).map_or(&it.policy, |it| &it.policy)
-        });
-        let caution = |it: &Policy| if it.mode() == Mode::DryRun { OnRemove::Keep } else { it.on_remove_of(id) };
-        let (on_remove, object) =
-            (now.into_iter().map(caution).fold(caution(&was.component.policy), Ord::max), was.manifest.object());
-        match on_remove.spares(id, keep_mark(|key| text(&object["metadata"]["annotations"][key]))) {
-            Some(why) => note(Action::Keep, id.to_string(), why),
-            None => note(Action::Delete, id.to_string(), String::new()),
-        }
+    if let Some([old, new]) = before.zip(after).map(|(old, new)| [old, new].map(settings))
+        && old != new
+    {
+        let detail = diff(without_secret_amendments(old), without_secret_amendments(new), secrets);
+        changes.push(Change { action: Action::Update, what: "Components and policies".into(), detail });
     }
-    if let Some(mut both) = before.zip(after).map(|(old, new)| [old, new].map(settings)).filter(|[a, b]| a != b) {
-        let components = both.iter_mut().filter_map(|it| it["components"].as_array_mut()).flatten();
-        let amendments = components.filter_map(|it| it.get_mut("amend")?.as_array_mut()).flatten();
-        for amendment in amendments.filter(|it| it["target"]["kind"] == SECRET.1) {
-            amendment.get_mut("set").into_iter().for_each(|set| hide_values(set, &Value::Null, HIDDEN));
-        }
-        note(Action::Update, "Components and policies".into(), diff(both, false, &redactor));
-    }
-    changes.sort_by_key(|change| change.action);
     changes
 }
 
@@ -110,27 +92,22 @@ fn settings(rendered: &Rendered) -> Value {
     json!({"policy": policy, "serviceAccount": service_account, "health": health, "ignoreConditions": ignore_conditions, "components": components})
 }
 
-/// However short they are. Those that `other` has otherwise become `differing`.
-fn hide_values(secret: &mut Value, other: &Value, differing: &str) {
-    for field in ["data", "stringData"] {
-        for (key, value) in secret.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
-            *value = if other[field].get(key).is_none_or(|other| other == value) { HIDDEN } else { differing }.into();
+fn without_secret_amendments(mut settings: Value) -> Value {
+    let components = settings["components"].as_array_mut().into_iter().flatten();
+    for amendment in components.filter_map(|it| it.get_mut("amend")?.as_array_mut()).flatten() {
+        if hide::is_secret_kind(json::text(&amendment["target"]["kind"]))
+            && let Some(set) = amendment.get_mut("set")
+        {
+            *set = hide::without_values(set);
         }
     }
+    settings
 }
 
-fn diff([mut old, mut new]: [Value; 2], is_secret: bool, redactor: &Redactor) -> String {
-    if is_secret {
-        hide_values(&mut new, &old, CHANGED);
-        hide_values(&mut old, &Value::Null, HIDDEN);
-    }
-    let [old, new] = [old, new].map(|mut object| {
-        let Ok(()) = json::each_string(&mut object, &mut |it| {
-            *it = redactor.scrub(text(it).into()).into();
-            Ok::<_, Infallible>(())
-        });
-        redactor.scrub(yaml::write(&object))
-    });
+fn diff(mut old: Value, mut new: Value, secrets: &Secrets) -> String {
+    secrets.hide(&mut old, &mut new);
+    // A key may have come from a Secret too.
+    let [old, new] = [old, new].map(|object| secrets.scrub(yaml::write(&object)));
     match TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).missing_newline_hint(false).to_string() {
         lines if lines.is_empty() => " only a hidden value changes\n".into(),
         lines => lines,
@@ -141,6 +118,10 @@ fn diff([mut old, mut new]: [Value; 2], is_secret: bool, redactor: &Redactor) ->
 mod tests {
     use super::*;
     use fairlead_render::{Inputs, Recipe};
+
+    fn changes(before: Option<&Rendered>, after: Option<&Rendered>) -> Vec<Change> {
+        super::changes(before, after, &Secrets::of(before.into_iter().chain(after)))
+    }
 
     fn rendered(password: &str) -> Rendered {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"a": password, "pin": "12"}});

@@ -3,6 +3,9 @@
 //! It writes nothing. It compares manifests with manifests, so drift is no part of a plan.
 
 mod compare;
+mod hide;
+mod outcome;
+mod pruning;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -19,7 +22,7 @@ use fairlead_shared::{
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use self::compare::Change;
+use self::compare::{Action, Change};
 use crate::{
     approve::awaits_pruning,
     connect::Hub,
@@ -104,7 +107,8 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
         None => present(None)?,
     })?;
     anyhow::ensure!(plan.count(Effect::Fails) == 0, Ending::Failed("it does not render for every cluster".into()));
-    exit::found_if(options.exit_code && !(plan.groups.is_empty() && plan.settings.is_empty()))
+    let is_new = fleet.bundle(&plan.bundle).is_none();
+    exit::found_if(options.exit_code && (is_new || !plan.groups.is_empty() || !plan.settings.is_empty()))
 }
 
 impl Plan {
@@ -172,31 +176,23 @@ impl Planner<'_> {
         let before = self.read(steps.keys().filter_map(|step| step.0), Rendered::decode).await?;
         let after = render_all(&inputs, Vec::from_iter(jobs));
 
-        let mut groups = BTreeMap::new();
+        let mut comparisons = Vec::new();
         for ((had, gets), clusters) in steps {
             let gets = gets.and_then(|key| key.map(|key| after[&key].as_ref().map_err(Clone::clone)).transpose());
-            let (effect, error, changes) = match (had.map(|had| &before[&had]), gets) {
-                (_, Err(error)) => (Effect::Fails, Some(error), Vec::new()),
-                (None, Ok(gets)) => (Effect::Gains, None, compare::changes(None, gets)),
-                (had, Ok(None)) => (Effect::Loses, None, compare::changes(had, None)),
-                (had, Ok(gets)) => (Effect::Changes, None, compare::changes(had, gets)),
-            };
-            if effect == Effect::Changes && changes.is_empty() {
-                plan.unchanged.extend(clusters);
-                continue;
+            let comparison = self.compare(had.map(|had| &before[&had]), gets, clusters);
+            if comparison.effect == Effect::Changes && comparison.changes.is_empty() && comparison.dropped.is_empty() {
+                plan.unchanged.extend(comparison.clusters);
+            } else {
+                comparisons.push(comparison);
             }
-            let outcome = (effect, error.clone(), Vec::from_iter(changes.iter().map(Change::gist)));
-            groups
-                .entry(outcome)
-                .or_insert(Group { effect, clusters: Vec::new(), error, changes })
-                .clusters
-                .extend(clusters);
         }
-        plan.groups.extend(groups.into_values());
+        let losing = comparisons.iter().filter(|it| !it.dropped.is_empty()).flat_map(|it| &it.clusters);
+        let neighbours = self.neighbours(losing.collect()).await;
+        plan.notes.extend(neighbours.is_err().then_some(write::OTHERS_UNREAD));
+        plan.groups = self.group(&comparisons, &neighbours.unwrap_or_default());
         plan.groups.iter_mut().map(|group| &mut group.clusters).chain([&mut plan.unchanged]).for_each(|it| it.sort());
         plan.groups.sort_by_key(|it| (it.effect, std::cmp::Reverse(it.clusters.len()), it.clusters[0].clone()));
-        let deletes =
-            plan.groups.iter().flat_map(|group| &group.changes).any(|it| it.action == compare::Action::Delete);
+        let deletes = plan.groups.iter().flat_map(|group| &group.changes).any(|it| it.action == Action::Delete);
         plan.notes.extend(deletes.then_some(write::MAY_STAY));
         Ok(plan)
     }

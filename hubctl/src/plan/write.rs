@@ -16,7 +16,9 @@ pub const OWN_RENDER: &str =
 pub const EARLIER_PRUNING: &str =
     "What an earlier revision dropped, and `hubctl status` lists as to be pruned, goes too once this one is Ready.";
 pub const GROUP_MISSING: &str = "Nothing changes on the clusters of a ClusterGroup that is missing.";
-pub const MAY_STAY: &str = "An agent also keeps what was there before the Bundle, what another Bundle ships, and what belongs to a volume claim.";
+pub const MAY_STAY: &str =
+    "An agent also keeps what owns a volume claim, and what someone has marked to be kept on the cluster.";
+pub const OTHERS_UNREAD: &str = "What other Bundles ship has not been read. An object that one of them ships stays.";
 
 /// Of groups, and of created objects in one. Nothing that is deleted or updated is left out of a group.
 const SHOWN: usize = 10;
@@ -125,7 +127,8 @@ fn lines(Change { action, what, detail }: &Change) -> Vec<(Tone, String)> {
     };
     match action {
         Action::Create => vec![(Tone::Good, format!("+ create {what}"))],
-        Action::Delete => vec![(Tone::Bad, format!("- delete {what}"))],
+        Action::Delete if detail.is_empty() => vec![(Tone::Bad, format!("- delete {what}"))],
+        Action::Delete => vec![(Tone::Bad, format!("- delete {what}: {detail}"))],
         Action::Keep => vec![(Tone::Doubtful, format!("= keep {what}: {detail}"))],
         Action::Update => {
             let diff = detail.lines().skip_while(|line| line.starts_with('@')).map(of_diff);

@@ -9,9 +9,10 @@ use std::{
 
 use anyhow::Context;
 use fairlead_shared::{
-    api::{Bundle, Cluster, Selector, State},
+    api::{Bundle, Cluster, Selector, State, Work},
     kube::Typed,
     name::{BundleName, ClusterName},
+    schedule::View,
 };
 use serde::Serialize;
 
@@ -19,6 +20,7 @@ use crate::{
     connect::{Hub, explain},
     fleet::{
         Fleet, Member, Mirror, Scope,
+        kept::Kept,
         summary::{Standing, Summary},
     },
     labels,
@@ -27,6 +29,8 @@ use crate::{
 
 /// A rollout changes many things at once, and nobody reads faster than this.
 const REFRESH: Duration = Duration::from_millis(500);
+/// Beyond this, the overview reads no Work unless it is asked to, and so stays as quick in a fleet of any size.
+const MOST_WORKS: usize = 500;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
@@ -109,23 +113,25 @@ impl Clusters {
 
 pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     let scope = match (&options.bundle, &options.clusters) {
-        (None, Clusters { cluster: None, selector: None }) => Scope::Glance,
+        (None, Clusters { cluster: None, selector: None }) => scope_of_overview(&options, hub).await?,
         (bundle, clusters) => Scope::of(hub, bundle.as_ref(), clusters.cluster.as_ref()).await?,
     };
     let count = async || match scope {
-        Scope::Glance => hub.kube.count(&Cluster::collection(&hub.workspace)).await.map(Some).map_err(explain),
+        Scope::Glance | Scope::Works => {
+            hub.kube.count(&Cluster::collection(&hub.workspace)).await.map(Some).map_err(explain)
+        }
         _ => Ok(None),
     };
     if !options.watch {
         let (fleet, clusters) = tokio::try_join!(Mirror::load(hub, &scope), count())?;
-        return output::print(&view(&options, hub, &fleet, clusters)?);
+        return output::print(&view(&options, hub, &scope, &fleet, clusters)?);
     }
     let (mirror, is_page) = (Mirror::default(), options.output.and_then(Format::data).is_none());
     let refresh = async {
         let (mut fleet, mut shown, mut clusters) = (mirror.subscribe().await, String::new(), None);
         loop {
             clusters = count().await.unwrap_or(clusters);
-            let mut now = view(&options, hub, &fleet.borrow_and_update(), clusters)?;
+            let mut now = view(&options, hub, &scope, &fleet.borrow_and_update(), clusters)?;
             now.extend(
                 fleet
                     .borrow()
@@ -154,10 +160,23 @@ pub async fn run(options: Options, hub: &Hub) -> anyhow::Result<()> {
     tokio::select! { failed = refresh => failed, failed = mirror.follow(hub, &scope) => failed }
 }
 
+/// Only a Work says what has been kept.
+async fn scope_of_overview(options: &Options, hub: &Hub) -> anyhow::Result<Scope> {
+    if options.all || hub.kube.count(&Work::collection(&hub.workspace)).await.map_err(explain)? <= MOST_WORKS {
+        Ok(Scope::Works)
+    } else {
+        Ok(Scope::Glance)
+    }
+}
+
 /// `clusters` is how many there are, if the fleet has been read without them.
-fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) -> anyhow::Result<String> {
+fn view(options: &Options, hub: &Hub, scope: &Scope, fleet: &Fleet, clusters: Option<usize>) -> anyhow::Result<String> {
     let (format, members) = (options.output.and_then(Format::data), options.clusters.among(hub, fleet)?);
-    let layout = pages::Layout { all: options.all || options.output.is_some(), wide: options.output.is_some() };
+    let layout = pages::Layout {
+        all: options.all || options.output.is_some(),
+        wide: options.output.is_some(),
+        knows_kept: !matches!(scope, Scope::Glance),
+    };
     let wants = |has: &dyn Fn(State) -> bool| options.state.is_empty() || options.state.iter().any(|state| has(*state));
     let standings = |subjects: &[_]| {
         let mut all = fleet.standings(subjects, &members);
@@ -166,6 +185,10 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
     };
     let stale = fleet.stale(options.bundle.as_ref());
     let stale = stale.as_ref();
+    let kept = |is_shown: &dyn Fn(&BundleName) -> bool| match clusters {
+        Some(_) => Kept::of(fleet.works.values().filter(|work| is_shown(&work.spec.bundle))),
+        None => Kept::of(members.iter().flat_map(|it| fleet.works_on(&it.name)).filter(|it| is_shown(&it.spec.bundle))),
+    };
     let summary = |name| fleet.summary(name).with_context(|| hub.missing::<Bundle>(name));
     match (&options.bundle, &options.clusters.cluster) {
         (None, None) => {
@@ -177,6 +200,7 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
             let mut overview = fleet.overview(clusters.unwrap_or(members.len()), bundles);
             let is_filtered = clusters.is_none() || !options.state.is_empty();
             overview.git_repos.retain(|_| !is_filtered);
+            overview.kept = kept(&|name| overview.bundles.iter().any(|bundle| bundle.name == *name));
             output::present_state(format, &overview, stale, |overview| {
                 layout.overview(overview, &hub.workspace, is_filtered)
             })
@@ -189,7 +213,9 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
                 summary = among.with_context(|| format!("no cluster with these labels has Bundle {name}"))?;
             }
             let detail = Detail { summary, placements: standings(&[subject]) };
-            output::present_state(format, &detail, stale, |detail| layout.bundle(&detail.summary, &detail.placements))
+            output::present_state(format, &detail, stale, |detail| {
+                layout.bundle(&detail.summary, &detail.placements, &kept(&|bundle| bundle == name))
+            })
         }
         (None, Some(cluster)) => {
             let model = OnCluster {
@@ -199,7 +225,7 @@ fn view(options: &Options, hub: &Hub, fleet: &Fleet, clusters: Option<usize>) ->
             };
             let counts = fleet.standings(&fleet.subjects(), &members).iter().map(|it| it.report.state).collect();
             output::present_state(format, &model, stale, |model| {
-                layout.cluster(&members[0], &counts, &model.placements)
+                layout.cluster(&members[0], &counts, &model.placements, &kept(&|_| true))
             })
         }
         (Some(name), Some(cluster)) => {

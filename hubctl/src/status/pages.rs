@@ -9,6 +9,7 @@ use crate::{
     drift,
     fleet::{
         Member, Why,
+        kept::Kept,
         summary::{Overview, Repo, Standing, Summary, approval, tally},
     },
     labels,
@@ -23,6 +24,8 @@ const ROWS: usize = 15;
 pub struct Layout {
     pub all: bool,
     pub wide: bool,
+    /// False if the Works have not been read.
+    pub knows_kept: bool,
 }
 
 fn revision(revision: Option<u32>) -> String {
@@ -49,7 +52,7 @@ impl Layout {
     }
 
     pub fn overview(self, overview: &Overview, workspace: &str, is_filtered: bool) -> Page {
-        let Overview { clusters, bundles, git_repos } = overview;
+        let Overview { clusters, bundles, git_repos, kept } = overview;
         if bundles.is_empty() && git_repos.is_empty() {
             return Page::of(&match (is_filtered, clusters) {
                 (true, _) => "No Bundle matches.".into(),
@@ -107,10 +110,26 @@ impl Layout {
             status.awaiting.iter().for_each(|awaiting| awaits(&mut page, &format!("gitrepo {name}"), awaiting));
         }
         bundles.iter().for_each(|it| it.awaiting.iter().for_each(|awaiting| awaits(&mut page, &it.name, awaiting)));
+        self.kept(&mut page, kept);
         if let Some(worst) = bundles.first().filter(|bundle| bundle.state != READY) {
             page.gap().verbatim(Tone::Faint, 0, &format!("More: hubctl status {}", worst.name));
         }
         page
+    }
+
+    fn kept(self, page: &mut Page, kept: &[Kept]) {
+        if !kept.is_empty() {
+            page.gap().line(Tone::Strong, 0, "No longer in their Bundles, and left in place:");
+        }
+        let shown = if self.all { kept.len() } else { kept.len().min(ROWS) };
+        for Kept { bundle, what, clusters } in &kept[..shown] {
+            page.line(Tone::Plain, 2, &format!("{bundle} on {}: {what}", output::some(clusters)));
+        }
+        if shown < kept.len() {
+            page.line(Tone::Faint, 2, &format!("and {} more: --all lists them", kept.len() - shown));
+        } else if !self.knows_kept {
+            page.gap().line(Tone::Faint, 0, "In a fleet this large, --all also lists what pruning has left in place");
+        }
     }
 
     fn list<T>(
@@ -128,7 +147,7 @@ impl Layout {
         rest.iter().for_each(|rest| _ = page.line(Tone::Faint, 0, rest));
     }
 
-    pub fn bundle(self, summary: &Summary, placements: &[Standing]) -> Page {
+    pub fn bundle(self, summary: &Summary, placements: &[Standing], kept: &[Kept]) -> Page {
         let (mut page, Summary { name, state, clusters, message, .. }) = (Page::default(), summary);
         let title = format!(
             "Bundle {name}: {state}, revision {}, {} clusters Ready",
@@ -178,11 +197,18 @@ impl Layout {
             page.line(Tone::Faint, 0, "A row with + stands for clusters that are alike: --all lists each");
         }
         summary.awaiting.iter().for_each(|awaiting| awaits(&mut page, name, awaiting));
+        self.kept(&mut page, kept);
         more(&mut page, placements);
         page
     }
 
-    pub fn cluster(self, Member { name, cluster, facts }: &Member, counts: &Counts, placements: &[Standing]) -> Page {
+    pub fn cluster(
+        self,
+        Member { name, cluster, facts }: &Member,
+        counts: &Counts,
+        placements: &[Standing],
+        kept: &[Kept],
+    ) -> Page {
         let (mut page, status) = (Page::default(), cluster.status.clone().unwrap_or_default());
         let state = if cluster.offline().is_some() { "Offline" } else { "Online" };
         page.line(Tone::of(state), 0, &format!("Cluster {name}: {state}, {} Bundles Ready", counts.fraction()));
@@ -203,6 +229,7 @@ impl Layout {
         notes.iter().flatten().for_each(|note| _ = page.line(Tone::Doubtful, 2, note));
         let row = |it: &Standing| self.row(it.bundle.to_string(), &it.report);
         self.list(&mut page, &self.header("BUNDLE"), placements, |it| it.report.state == State::Ready, row);
+        self.kept(&mut page, kept);
         more(&mut page, placements);
         page
     }
@@ -274,6 +301,12 @@ pub fn placement(place: &str, why: &Why, standing: Option<&Standing>) -> Page {
         output::lines(listing, |it| format!("{}: {}", it.id, it.message))
             .iter()
             .for_each(|it| _ = page.line(Tone::Plain, 2, it));
+    }
+    if !report.taken_over.is_empty() {
+        page.gap().line(Tone::Strong, 0, "Taken over, and so by default never deleted");
+        for line in output::lines(&report.taken_over, ToString::to_string) {
+            page.line(Tone::Plain, 2, &line);
+        }
     }
     if let Some(repair) = &report.last_repair {
         drift::field(page.gap().line(Tone::Strong, 0, &format!("Last repair: {}", repair.id)), 2, &repair.drift);
