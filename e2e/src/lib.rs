@@ -6,6 +6,7 @@
 //! Methods panic with a message that says what failed, so that tests read as their claims. Those named `try_*` return
 //! the failure instead.
 
+pub mod admission;
 mod background;
 pub mod chaos;
 mod clock;
@@ -21,7 +22,7 @@ mod run;
 mod servers;
 
 pub use clock::Clock;
-pub use control_plane::{ControlPlane, Request, shared_member};
+pub use control_plane::{ControlPlane, Request, Snapshot, shared_member};
 pub use fleet::{Agent, Caller, HUB_USER, Hub, Workspace, install_crds, shared_hub};
 pub use node::{NODE_NAME, RELEASE_ANNOTATION};
 pub use poll::{Observation, consistently, eventually, eventually_within};

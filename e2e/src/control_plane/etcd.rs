@@ -2,6 +2,8 @@
 //!
 //! It syncs to disk as in production, so that a write costs a benchmark what it would cost there.
 
+use std::path::PathBuf;
+
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 
@@ -12,6 +14,8 @@ use crate::run::scratch_dir;
 
 pub(super) struct Etcd {
     pub process: Process,
+    /// Its files are in `data` there.
+    pub dir: PathBuf,
     _peers: Port,
     clients: Port,
 }
@@ -31,7 +35,8 @@ pub(super) async fn shared() -> &'static Etcd {
 pub(super) async fn start() -> Etcd {
     let (clients, peers) = (Port::reserve(), Port::reserve());
     let mut etcd = command(tool("etcd"));
-    etcd.current_dir(scratch_dir("etcd-data")).args([
+    let dir = scratch_dir("etcd-data");
+    etcd.current_dir(&dir).args([
         "--data-dir=data",
         "--logger=zap",
         &format!("--listen-client-urls=http://{clients}"),
@@ -50,5 +55,5 @@ pub(super) async fn start() -> Etcd {
     }
     let process = Process::spawn(etcd);
     process.wait_until_ready(|| async { TcpStream::connect(clients.addr()).await.is_ok() }).await;
-    Etcd { process, _peers: peers, clients }
+    Etcd { process, dir, _peers: peers, clients }
 }

@@ -8,13 +8,14 @@ mod etcd;
 mod kubectl;
 mod rest;
 mod servers;
+mod snapshot;
 
 use std::path::{Path, PathBuf};
 
 use tokio::sync::OnceCell;
 
-pub use self::audit::Request;
 use self::credentials::Authority;
+pub use self::{audit::Request, snapshot::Snapshot};
 use crate::background::{RUNTIME, Task};
 use crate::node;
 use crate::port::Port;
@@ -60,7 +61,11 @@ impl ControlPlane {
     }
 
     pub fn etcd(&self) -> &Process {
-        &self.own_etcd.as_ref().expect("a control plane that is apart").process
+        &self.apart_etcd().process
+    }
+
+    fn apart_etcd(&self) -> &etcd::Etcd {
+        self.own_etcd.as_ref().expect("a control plane that is apart")
     }
 
     async fn on(etcd: String, own_etcd: Option<etcd::Etcd>) -> Self {
