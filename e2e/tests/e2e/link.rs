@@ -100,7 +100,7 @@ async fn a_stalled_link_is_noticed_and_both_sides_converge_without_a_restart() {
     scene.edit("configmaps/b", json!({"data": {"key": "edited"}})).await;
     scene.becomes("configmaps/b", "/data/key", "1").await;
     eventually("the agent notices", || async { scene.agent.metric("connected").await == 0 }).await;
-    let (_, told) = scene.hubctl_both(&["delete", "doomed", "--wait"]).await.unwrap();
+    let told = scene.try_hubctl(&["delete", "doomed", "--wait", "--timeout=3s"]).await.unwrap_err();
     assert_has(told, "edge: still to be removed");
     assert_has(scene.hubctl(&["status"]).await, "Deleted  still on 1 cluster");
     assert_has(scene.hubctl(&["status", "app"]).await, "last seen");
