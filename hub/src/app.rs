@@ -225,8 +225,13 @@ impl Options {
 
 /// Carries out those settings that are not simply read where they are needed.
 async fn obey(hub: &Hub, mut settings: watch::Receiver<Arc<Config>>, logs: &Logs) {
+    let mut health_rules = settings.borrow().health_rules.clone();
     loop {
         let config = settings.borrow_and_update().clone();
+        if config.health_rules != health_rules {
+            health_rules = config.health_rules.clone();
+            hub.sessions.wake_all(&hub.index.fleet());
+        }
         logs.set_level(config.log_level);
         limits::set_render_time(config.render_timeout);
         hub.pool.0.resize(config.renders);

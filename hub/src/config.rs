@@ -4,11 +4,14 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use fairlead_shared::{
-    api::{CONFIG_MAP, CONFIG_REFUSED, Period},
+    api::{CONFIG_MAP, CONFIG_REFUSED, HealthRule, Period},
+    json,
     kube::{ApiError, Kube, labelled},
     limits,
     retry::patiently,
+    rule::Rule,
     text::cut,
 };
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -20,7 +23,7 @@ use tracing::Level;
 
 const LAST_GOOD: &str = "fairlead-config-in-force";
 const KEYS: &str = "logLevel, gitInterval, imageScanInterval, workers, renders, renderTimeout, joinsPerSecond, \
-                    agentMessagesPerSecond and caBundle";
+                    agentMessagesPerSecond, caBundle and health";
 
 type Data = BTreeMap<String, String>;
 
@@ -35,6 +38,8 @@ pub struct Config {
     pub joins_per_second: u32,
     pub agent_messages_per_second: u32,
     pub ca_bundle: Option<String>,
+    /// For all Bundles, as the JSON that goes with each order. Empty if there are none.
+    pub health_rules: Bytes,
     /// The stored ConfigMap has a fault, and this is the last that had none.
     pub is_stale: bool,
 }
@@ -52,6 +57,7 @@ impl Config {
             joins_per_second: 100,
             agent_messages_per_second: 200,
             ca_bundle: None,
+            health_rules: Bytes::new(),
             is_stale: false,
         }
     }
@@ -92,10 +98,25 @@ impl Config {
                 }
                 self.ca_bundle = Some(value.replace("\r\n", "\n") + "\n");
             }
+            "health" => self.health_rules = health_rules(value)?,
             _ => return Err(format!("there is no such setting, only {KEYS}")),
         }
         Ok(())
     }
+}
+
+/// From a YAML list like a Bundle's `health`.
+fn health_rules(text: &str) -> Result<Bytes, String> {
+    let read = fairlead_render::yaml::read("line", text.as_bytes()).map_err(|fault| fault.to_string())?;
+    let rules: Vec<HealthRule> = read.unwrap_or_default();
+    for (index, rule) in rules.iter().enumerate() {
+        for (field, source) in [("ready", Some(&rule.ready)), ("failed", rule.failed.as_ref())] {
+            if let Some(source) = source {
+                Rule::compile(source).map_err(|cause| format!("[{index}].{field}: {cause}"))?;
+            }
+        }
+    }
+    Ok(if rules.is_empty() { Bytes::new() } else { json::bytes(&rules).into() })
 }
 
 /// Publishes the settings in force, first once they have been read and then at each change.
@@ -149,8 +170,14 @@ mod tests {
     fn a_value_from_a_file_is_read_and_a_fault_names_its_key() {
         assert_eq!(read("workers", "\u{feff}8\r\n").unwrap().workers, 8);
         assert_eq!(read("logLevel", "DEBUG").unwrap().log_level, Some(Level::DEBUG));
-        let bad =
-            [("workers", "0"), ("wrokers", "1"), ("gitInterval", "5"), ("renderTimeout", "0s"), ("caBundle", "x")];
+        let bad = [
+            ("workers", "0"),
+            ("wrokers", "1"),
+            ("gitInterval", "5"),
+            ("renderTimeout", "0s"),
+            ("caBundle", "x"),
+            ("health", "[{kind: A, ready: '('}]"),
+        ];
         for (key, value) in bad {
             assert!(read(key, value).unwrap_err().starts_with(&format!("ConfigMap fairlead-config: data.{key}: ")));
         }

@@ -9,6 +9,9 @@ tonic::include_proto!("fairlead.link.v1");
 
 pub const PROTOCOL: u32 = 1;
 
+/// The capability of an agent that knows the terms `policy`, `undecided` and `byMember`.
+pub const DELETION_TERMS: &str = "deletion-terms";
+
 /// Of what an agent sends. It is read before the hub knows who sent it.
 pub const LARGEST_AGENT_MESSAGE: usize = 1 << 20;
 

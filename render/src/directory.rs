@@ -10,10 +10,11 @@ use std::{
 use fairlead_shared::{
     api::{BundleSpec, ComponentSpec, Helm, ImageScanSpec, Labels, SourceRef},
     content::{Origin, Source},
+    name::ONLY_COMPONENT,
 };
 use walkdir::WalkDir;
 
-use crate::{Fault, error::too_large, fleet, kustomize, plain, recipe::ONLY_COMPONENT, tree, yaml};
+use crate::{Fault, error::too_large, fleet, kustomize, plain, tree, yaml};
 
 pub(crate) const CONFIGS: [&str; 4] = ["fairlead.yaml", "fairlead.yml", fleet::CONFIGS[0], fleet::CONFIGS[1]];
 

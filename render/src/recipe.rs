@@ -4,15 +4,14 @@ use fairlead_shared::{
     api::{BundleSpec, ComponentSpec, Override, Reach},
     content::Origin,
     facts::Facts,
-    json, template,
+    json,
+    name::ONLY_COMPONENT,
+    template,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{Fault, overlay, typed, yaml};
-
-/// The name of the one component of a Bundle that lists none.
-pub const ONLY_COMPONENT: &str = "main";
 
 #[derive(Debug, Serialize)]
 pub struct Recipe {
@@ -52,28 +51,17 @@ pub(crate) fn components(spec: &BundleSpec) -> Vec<(String, ComponentSpec)> {
         .collect()
 }
 
-fn matching<'a>(spec: &'a BundleSpec, cluster: &Facts) -> Vec<(usize, &'a Override)> {
-    let mut matching: Vec<_> =
-        spec.overrides.iter().enumerate().filter(|(_, it)| it.target().allows(cluster)).collect();
-    matching.truncate(matching.iter().position(|(_, it)| it.last).map_or(usize::MAX, |last| last + 1));
-    matching
-}
-
-fn concerns(one: &Override, component: &str) -> bool {
-    one.component.as_deref().is_none_or(|named| named == component)
-}
-
 /// Whether overrides leave a cluster with no component at all.
 pub fn is_skipped(spec: &BundleSpec, cluster: &Facts) -> bool {
-    let matching = matching(spec, cluster);
-    let skips = |component: &str| matching.iter().any(|(_, one)| one.skip && concerns(one, component));
+    let matching = spec.overrides_for(cluster);
+    let skips = |component: &str| matching.iter().any(|(_, one)| one.skip && one.concerns(component));
     if spec.components.is_empty() { skips(ONLY_COMPONENT) } else { spec.components.iter().all(|it| skips(&it.name)) }
 }
 
 /// A component with one override worked in.
 pub(crate) fn overridden(component: &ComponentSpec, index: usize, one: &Override) -> Result<ComponentSpec, Fault> {
     let mut component = component.clone();
-    if !concerns(one, &component.name) {
+    if !one.concerns(&component.name) {
         return Ok(component);
     } else if !one.set.0.is_empty() {
         let mut merged = json!(component);
@@ -103,11 +91,11 @@ fn expanded<T: Serialize + DeserializeOwned>(field: &str, item: T, cluster: &Val
 
 impl Recipe {
     pub fn new(spec: &BundleSpec, facts: &Facts) -> Result<Self, Fault> {
-        let (matching, cluster) = (matching(spec, facts), json!(facts));
+        let (matching, cluster) = (spec.overrides_for(facts), json!(facts));
         let has_overlays = spec.overrides.iter().any(|one| !one.overlays.is_empty());
         let mut chosen = Vec::new();
         for (field, mut component) in components(spec) {
-            if matching.iter().any(|(_, one)| one.skip && concerns(one, &component.name)) {
+            if matching.iter().any(|(_, one)| one.skip && one.concerns(&component.name)) {
                 continue;
             }
             for (index, one) in &matching {

@@ -53,6 +53,10 @@ pub struct History {
 pub struct Revision {
     pub number: u32,
     pub created: Timestamp,
+    /// For a Bundle that was found without its history: the last time at which its spec is known to have been the
+    /// latest. Its orders carry this, so that an agent which has followed later ones is not downgraded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_at: Option<Timestamp>,
     /// For a GitRepo's Bundle.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
@@ -120,7 +124,7 @@ pub struct Brake {
 impl Revision {
     pub fn new(number: u32, created: Timestamp, snapshot: Digest) -> Self {
         let (commit, source, charts, content, outcome, stages) = Default::default();
-        Self { number, created, commit, snapshot, source, charts, content, outcome, stages }
+        Self { number, created, known_at: None, commit, snapshot, source, charts, content, outcome, stages }
     }
 
     pub fn failure(&self) -> Option<&str> {

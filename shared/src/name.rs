@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 /// The longest value of a label.
 pub const MAX_LENGTH: usize = 63;
 
+/// The name of the one component of a Bundle that lists none.
+pub const ONLY_COMPONENT: &str = "main";
+
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{name:?} is not a valid {what} name: use at most {MAX_LENGTH} lower-case letters, digits, '-' and '.', \

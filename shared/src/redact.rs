@@ -11,9 +11,13 @@ pub const HIDDEN: &str = "(hidden)";
 /// Replacing every `1` or `no` would only garble a message. What is said of a Secret itself never has values at all.
 const SHORTEST: usize = 4;
 
-/// Longest first, so that a value that contains another goes whole.
 #[derive(Clone, Default)]
-pub struct Redactor(BTreeSet<(Reverse<usize>, String)>);
+pub struct Redactor {
+    /// The texts to take out of a message. Longest first, so that one that contains another goes whole.
+    texts: BTreeSet<(Reverse<usize>, String)>,
+    /// The whole values, of any length, that a render has made from a Secret.
+    derived: BTreeSet<String>,
+}
 
 fn secret_values(secret: &Value) -> impl Iterator<Item = Vec<u8>> {
     let values = |field: &str| secret[field].as_object().into_iter().flat_map(|map| map.values()).map(text);
@@ -32,29 +36,57 @@ impl Redactor {
         secret_values(secret).for_each(|value| self.learn(&value));
     }
 
+    /// For a value of a manifest that a render has made from a Secret, in whatever way.
+    pub fn learn_derived(&mut self, value: &str) {
+        self.learn(value.as_bytes());
+        self.derived.insert(value.into());
+    }
+
+    /// Whether this part of a manifest has a value or a key that was made from a Secret.
+    pub fn is_derived(&self, part: &Value) -> bool {
+        self.has_derived(part, 1)
+    }
+
+    /// As [`Redactor::is_derived`], less the values that are so short that any object may have them by chance.
+    pub fn is_derived_and_long(&self, part: &Value) -> bool {
+        self.has_derived(part, SHORTEST)
+    }
+
+    fn has_derived(&self, part: &Value, shortest: usize) -> bool {
+        let is_known = |text: &str| text.len() >= shortest && self.derived.contains(text);
+        match part {
+            _ if self.derived.is_empty() => false,
+            Value::Object(map) => map.iter().any(|(key, value)| is_known(key) || self.has_derived(value, shortest)),
+            Value::Array(items) => items.iter().any(|item| self.has_derived(item, shortest)),
+            Value::String(text) => is_known(text),
+            Value::Number(_) | Value::Bool(_) => is_known(&part.to_string()),
+            Value::Null => false,
+        }
+    }
+
     pub fn learn(&mut self, value: &[u8]) {
         let plain = String::from_utf8_lossy(value);
         let quoted = Value::from(plain.trim()).to_string();
         let forms = [plain.trim(), &quoted[1..quoted.len() - 1], &BASE64_STANDARD.encode(value)];
         // A program that quotes a value may indent, trim or join its lines.
         let lines = plain.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
-        self.0.extend(lines.map(|line| (Reverse(line.len()), line.to_owned())));
+        self.texts.extend(lines.map(|line| (Reverse(line.len()), line.to_owned())));
         if plain.trim().len() >= SHORTEST {
-            self.0.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
+            self.texts.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
         }
     }
 
     /// The values that only this one hides.
     pub fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
-        self.0.difference(&other.0).map(|(_, value)| value.as_str())
+        self.texts.difference(&other.texts).map(|(_, value)| value.as_str())
     }
 
     pub fn finds(&self, text: &str) -> bool {
-        self.0.iter().any(|(_, value)| text.contains(value))
+        self.texts.iter().any(|(_, value)| text.contains(value))
     }
 
     pub fn scrub(&self, mut message: String) -> String {
-        for (_, value) in self.0.range((Reverse(message.len()), String::new())..) {
+        for (_, value) in self.texts.range((Reverse(message.len()), String::new())..) {
             if message.contains(value) {
                 message = message.replace(value, HIDDEN);
             }

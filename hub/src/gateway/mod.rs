@@ -1,5 +1,6 @@
 //! The gRPC server that agents dial. A caller is whoever holds the key that its handshake proved.
 
+mod downgrade;
 mod orders;
 mod pace;
 mod reads;
@@ -209,7 +210,7 @@ async fn converse(hub: Arc<Hub>, session: Arc<Session>, hello: Hello, inbox: Str
         biased;
         why = session.ended() => Status::aborted(why),
         end = reports::receive(&hub, &session, inbox) => end,
-        () = orders::send(&hub, &session, hello.holdings, &outbox) => Status::cancelled("the agent stopped reading"),
+        () = orders::send(&hub, &session, hello, &outbox) => Status::cancelled("the agent stopped reading"),
     };
     session.end("the stream has ended");
     hub.sessions.leave(&session);

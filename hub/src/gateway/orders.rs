@@ -6,19 +6,28 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use fairlead_proto::{
-    Chunk, Deploy, Forget, Greeting, Order, Remove, Transfer, Welcome, hub_message::Body, order::Action,
+    Chunk, DELETION_TERMS, Deploy, Forget, Greeting, Hello, Order, Remove, Transfer, Welcome, hub_message::Body,
+    order::Action,
 };
-use fairlead_shared::{api::WorkSpec, content::Digest, json, name::BundleName, retry::Retry};
+use fairlead_shared::{
+    api::{DeletionPolicies, Terms, WorkSpec},
+    content::{Digest, Rendered, StoreError},
+    json,
+    name::BundleName,
+    retry::Retry,
+};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Outbox, session::Session};
+use super::{Outbox, downgrade, session::Session};
 use crate::app::Hub;
 
 /// A stream's buffer stays as large as its largest message.
 const CHUNK_BYTES: usize = 4000;
 
 /// Returns when the agent no longer listens.
-pub async fn send(hub: &Hub, session: &Session, holdings: HashMap<String, String>, outbox: &Outbox) {
+pub async fn send(hub: &Hub, session: &Session, hello: Hello, outbox: &Outbox) {
+    let Hello { holdings, greeting, .. } = hello;
+    let knows_terms = greeting.is_some_and(|it| it.capabilities.iter().any(|name| name == DELETION_TERMS));
     let works: Vec<_> = hub.index.fleet().works_on(&session.cluster).map(|work| work.spec.clone()).collect();
     // A difference reveals something of its base. So the agent's word for what it holds counts only if that is, or
     // was, this Work's own content.
@@ -26,8 +35,15 @@ pub async fn send(hub: &Hub, session: &Session, holdings: HashMap<String, String
         let held = holdings.get(&*work.bundle)?.parse().ok()?;
         (held == work.content || Some(held) == work.previous).then(|| (work.bundle.clone(), held))
     };
-    let mut sender =
-        Sender { hub, session, outbox, held: works.iter().filter_map(vouched).collect(), told: HashMap::new() };
+    let claimed = |work: &WorkSpec| Some((work.bundle.clone(), holdings.get(&*work.bundle)?.parse().ok()?));
+    let mut sender = Sender {
+        hub,
+        session,
+        outbox,
+        held: works.iter().filter_map(vouched).collect(),
+        told: HashMap::new(),
+        old_agent: (!knows_terms).then(|| works.iter().filter_map(claimed).collect()),
+    };
     drop(holdings);
     let bundles = works.iter().map(|work| work.bundle.to_string()).collect();
     let stale = works.into_iter().map(|work| (work.bundle, false)).collect();
@@ -45,6 +61,8 @@ struct Sender<'a> {
     held: HashMap<BundleName, Digest>,
     /// The time of the last order sent, which differs for each order of a Work.
     told: HashMap<BundleName, (i64, Digest)>,
+    /// For an agent that needs its terms [downgraded](downgrade): the content that it has applied, by its own word.
+    old_agent: Option<HashMap<BundleName, Digest>>,
 }
 
 impl Sender<'_> {
@@ -82,14 +100,24 @@ impl Sender<'_> {
             self.session.set_answer(bundle.clone(), None);
             return self.put(Body::Forget(Forget { bundle: bundle.to_string() })).await.map(|()| true);
         };
-        let WorkSpec { revision, content, removal, .. } = work.spec;
+        let WorkSpec { revision, content, removal, previous, .. } = work.spec;
+        let Some(terms) = self.terms(&work.spec).await else { return Ok(false) };
         let ordered_at = work.spec.ordered_at.0.as_microsecond();
         let is_told = self.told.insert(bundle.clone(), (ordered_at, content)) == Some((ordered_at, content));
-        let terms = Bytes::from(json::bytes(&work.spec.terms));
+        let terms = Bytes::from(json::bytes(&terms));
+        let health_rules = self.hub.config().health_rules.clone();
         let order = |action| {
-            Body::Order(Order { bundle: bundle.to_string(), ordered_at, action: Some(action), terms: terms.clone() })
+            Body::Order(Order {
+                bundle: bundle.to_string(),
+                ordered_at,
+                action: Some(action),
+                terms: terms.clone(),
+                health_rules: health_rules.clone(),
+            })
         };
-        let deploy = |transfer| order(Action::Deploy(Deploy { revision, content: content.into(), transfer }));
+        let deploy = |transfer| {
+            order(Action::Deploy(Deploy { revision, content: content.into(), transfer, is_first: previous.is_none() }))
+        };
 
         if removal.is_some() {
             self.held.remove(bundle);
@@ -100,7 +128,7 @@ impl Sender<'_> {
         let frame = if is_held { None } else { Box::pin(self.frame(bundle, content)).await };
         let Some((frame, base)) = frame else {
             // An agent that lacks the content refuses the order, which is how the Work comes to say so.
-            if !is_told {
+            if !is_told || is_held {
                 self.put(deploy(None)).await?;
             }
             return Ok(is_held);
@@ -111,7 +139,31 @@ impl Sender<'_> {
         }
         self.hub.metrics.content_bytes.inc_by(frame.len() as u64);
         self.held.insert(bundle.clone(), content);
+        if let Some(applied) = &mut self.old_agent {
+            applied.insert(bundle.clone(), content);
+        }
         Ok(true)
+    }
+
+    /// An order's terms as this agent can take them. `None` while the store cannot be reached to work that out.
+    async fn terms(&self, order: &WorkSpec) -> Option<Terms> {
+        let Some(applied) = &self.old_agent else { return Some(order.terms.clone()) };
+        let mut policy = DeletionPolicies::default();
+        if order.terms.policy.is_some() {
+            let content =
+                applied.get(&order.bundle).copied().filter(|_| order.removal.is_some()).unwrap_or(order.content);
+            let rendered = match Box::pin(self.hub.contents.get(&self.session.cluster.workspace, content)).await {
+                Ok(stored) => Rendered::decode(&stored.blob).ok(),
+                Err(StoreError::Api(_)) => return None,
+                Err(_) => None,
+            };
+            policy = match rendered {
+                Some(rendered) => DeletionPolicies::of_content(&rendered),
+                // Content that has been collected counts as having the default policy.
+                None => DeletionPolicies::of_spec(&Default::default(), &Default::default(), &Default::default()),
+            };
+        }
+        Some(downgrade::terms(order, &policy))
     }
 
     async fn frame(&self, bundle: &BundleName, content: Digest) -> Option<(Bytes, Option<Digest>)> {

@@ -27,7 +27,7 @@ use tokio::{
 };
 
 use super::{Outbox, reads::Reads};
-use crate::index::{ClusterKey, WorkKey};
+use crate::index::{ClusterKey, Fleet, WorkKey};
 
 /// The same for a Cluster that does not exist as for one with another key, so that it tells a stranger nothing.
 pub const UNKNOWN: &str = "the hub has no such Cluster with this key: join again with a new token";
@@ -39,6 +39,7 @@ pub const CUT_OFF: &str = "this hub replica cannot reach its API server";
 const RIVAL_MEMORY: Duration = Duration::from_secs(45);
 /// More than other lists have, since nothing else in the hub knows their names.
 const ORPHANS_LISTED: usize = 100;
+const UNAVAILABLE_LISTED: usize = 100;
 
 #[derive(Default)]
 pub struct Sessions(Mutex<HashMap<ClusterKey, Arc<Session>>>);
@@ -74,6 +75,8 @@ pub struct Member {
     pub orphans: Listing<BundleName>,
     /// Still packed, since most clusters have one that is stored already.
     pub platform: Option<(Digest, bytes::Bytes)>,
+    /// The API versions that are down, so that the platform may lack what they serve.
+    pub unavailable_apis: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,6 +114,13 @@ impl Sessions {
 
     pub fn end_all(&self, why: &'static str) {
         self.0.lock().values().for_each(|session| session.end(why));
+    }
+
+    /// Has every order sent again, for when what goes with each of them has changed.
+    pub fn wake_all(&self, fleet: &Fleet) {
+        for session in self.0.lock().values() {
+            fleet.works_on(&session.cluster).for_each(|work| session.wake(work.spec.bundle.clone(), false));
+        }
     }
 
     pub fn wake(&self, work: &WorkKey) {
@@ -228,6 +238,12 @@ impl From<fairlead_proto::Member> for Member {
             kubernetes_version: cut(member.kubernetes_version, VALUE_BYTES),
             unreachable: member.unreachable.map(|why| cut(why, MESSAGE_BYTES)),
             orphans: Listing { total: orphans.len() as u32, first: orphans.into_iter().take(ORPHANS_LISTED).collect() },
+            unavailable_apis: member
+                .unavailable_apis
+                .into_iter()
+                .take(UNAVAILABLE_LISTED)
+                .map(|it| cut(it, MESSAGE_BYTES))
+                .collect(),
             platform: member.platform_digest.parse().ok().map(|digest| (digest, member.platform.to_vec().into())),
         }
     }

@@ -29,6 +29,8 @@ const REPO_DELAY: Duration = Duration::from_millis(200);
 pub trait Indexed: Typed + Clone {
     fn table(fleet: &mut Fleet) -> &mut Table<Self>;
     fn changed(hub: &Hub, fleet: &mut Fleet, change: Change<Self>) -> Option<()>;
+    /// The watch has shown its deletion. An object that a list merely lacks may have been lost.
+    fn deleted(_: &Hub, _: &mut Fleet, _last: &Arc<Self>) {}
 }
 
 fn differs<K, T: PartialEq>((before, after): &Change<K>, view: impl Fn(&K) -> T) -> bool {
@@ -73,8 +75,24 @@ impl Indexed for Bundle {
         &mut fleet.bundles
     }
 
+    fn deleted(hub: &Hub, fleet: &mut Fleet, last: &Arc<Self>) {
+        if let Some(key) = Key::of(&**last).filter(|_| hub.is_leading() && last.metadata.deletion_timestamp.is_none()) {
+            fleet.deleted_outright.insert(key, last.clone());
+        }
+    }
+
     fn changed(hub: &Hub, fleet: &mut Fleet, change: Change<Self>) -> Option<()> {
-        let key: BundleKey = Key::of(either(&change).next()?).filter(|_| hub.is_leading())?;
+        let key: BundleKey = Key::of(either(&change).next()?)?;
+        // A Work is an orphan for as long as it has no Bundle.
+        if (change.0.is_none() || change.1.is_none()) && fleet.bundles.is_synced() {
+            let clusters = fleet.works_by_cluster.iter().filter(|(cluster, _)| cluster.workspace == key.workspace);
+            for (cluster, _) in clusters.filter(|(_, works)| works.contains_key(&key.name)) {
+                hub.index.cluster_queue.add_after(cluster.clone(), COUNTS_DELAY);
+            }
+        }
+        if !hub.is_leading() {
+            return None;
+        }
         either(&change).for_each(|bundle| queue_repo(hub, &key.workspace, bundle.git_repo(), REPO_DELAY));
         if differs(&change, |bundle| bundle.labels().clone()) {
             let selects = |bundle: &Bundle| bundle.spec.depends_on.iter().any(|entry| entry.selector.is_some());

@@ -52,6 +52,8 @@ pub struct Fleet {
     pub scans: Table<ImageScan>,
     /// The Works whose terms may have to change: someone has asked for that, or they wait to delete something.
     pub unsettled: BTreeSet<WorkKey>,
+    /// The last state of each Bundle that the watch has shown being deleted in one step, until the leader has seen it.
+    pub deleted_outright: HashMap<BundleKey, Arc<Bundle>>,
     /// For each cluster, the Bundles with `dependsOn` that wait for a revision there.
     dependents: HashMap<ClusterKey, BTreeSet<BundleName>>,
     works_by_cluster: HashMap<ClusterKey, BTreeMap<BundleName, Arc<Work>>>,
@@ -105,6 +107,9 @@ impl Index {
         let handle = |event: Event| {
             let mut fleet = self.fleet();
             for change in K::table(&mut fleet).watched(&event) {
+                if let (Event::Left(_), (Some(last), None)) = (&event, &change) {
+                    K::deleted(hub, &mut fleet, last);
+                }
                 hub.notice(&mut fleet, change);
             }
             match event {

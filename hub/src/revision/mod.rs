@@ -3,9 +3,12 @@
 //! Content is stored first and the history last, so the history never names what is not there. A spec that has been
 //! rendered before is known by the digest of its snapshot, across restarts too, and is not rendered again.
 
+mod deliveries;
 mod pool;
+mod remembered;
 mod renders;
 mod snapshot;
+mod undecided;
 
 use std::sync::Arc;
 
@@ -24,8 +27,10 @@ use tokio::time::Instant;
 
 use self::snapshot::{Snapshot, present};
 pub use self::{
+    deliveries::{Deliveries, Delivery, Recipient},
     pool::Pool,
-    renders::{Delivery, Holdup, Renders},
+    remembered::Remembered,
+    renders::{Holdup, Renders},
 };
 use crate::{app::Hub, audit::audit, index::BundleKey};
 
@@ -71,7 +76,15 @@ pub async fn store(hub: &Hub, key: &BundleKey, history: &mut History) -> Result<
 }
 
 /// Makes the Bundle's spec the latest revision in `history`, unless it is already, and returns the stored history.
-pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &History) -> Result<History, RevisionError> {
+///
+/// With `is_restored`, a hub has seen this spec before, so if there is no history, that has been lost.
+pub async fn revise(
+    hub: &Hub,
+    key: &BundleKey,
+    bundle: &Bundle,
+    history: &History,
+    is_restored: bool,
+) -> Result<History, RevisionError> {
     let (workspace, latest) = (&key.workspace, history.latest());
     fairlead_render::check(&bundle.spec)?;
     let spec = bundle.spec.substance();
@@ -102,7 +115,8 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
             let newest = works.iter().map(|work| work.spec.revision).chain(latest.map(|latest| latest.number)).max();
             // A history that was not restored with its Works must not make their old content a new revision.
             let known = works.iter().map(|work| &work.spec).filter(|work| latest.is_none() && work.removal.is_none());
-            let known = known.filter(|work| content.is_none_or(|content| content == work.content));
+            // Nothing says which spec a cluster's own render came from, so such a Bundle starts at its first stage.
+            let known = known.filter(|work| content == Some(work.content));
             // In whole milliseconds, which leaves the microseconds for a revision's later orders.
             let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
             let fresh = (newest.unwrap_or(0).saturating_add(1), now);
@@ -112,8 +126,11 @@ pub async fn revise(hub: &Hub, key: &BundleKey, bundle: &Bundle, history: &Histo
             let (source, charts) =
                 (snapshot.spec.source.map(|source| source.digest), snapshot.charts.into_values().collect());
             let commit = bundle.annotations().get(COMMIT_ANNOTATION).cloned();
-            revised
-                .push(Revision { commit, source, charts, content, ..Revision::new(number, created, digest) }, &in_use);
+            let last_order = works.iter().map(|work| work.spec.ordered_at.0).max().unwrap_or(Timestamp::UNIX_EPOCH);
+            let known_at = (latest.is_none() && is_restored).then(|| last_order.min(created));
+            let revision =
+                Revision { known_at, commit, source, charts, content, ..Revision::new(number, created, digest) };
+            revised.push(revision, &in_use);
         }
     }
     if revised != *history {

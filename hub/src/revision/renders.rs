@@ -11,10 +11,12 @@ use std::{
 
 use fairlead_render::{Inputs, Member, Needs, Recipe};
 use fairlead_shared::{
-    api::{BundleSpec, Cluster, RENDER_FAILED, State, Work},
+    api::{BundleSpec, Cluster, RENDER_DEFERRED, RENDER_FAILED, State, Work},
     content::{Digest, Platform},
     facts::Facts,
     history::Revision,
+    json,
+    name::ClusterName,
     retry::Retry,
     text::cut,
 };
@@ -33,11 +35,25 @@ const MESSAGE_BYTES: usize = 1024;
 /// Well within the time for which unused content is kept.
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
-/// What a Work is to carry.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Delivery {
-    pub content: Digest,
-    pub inputs: Option<Digest>,
+/// One cluster may have this many renders of a revision at once, and then one more in each period. A member's reports
+/// cause renders, and must not be able to use up the hub.
+const RENDERS_AT_ONCE: u32 = 10;
+const RENDER_PERIOD: Duration = Duration::from_secs(60);
+
+/// The render that one cluster needs.
+pub struct Request {
+    recipe: Recipe,
+    platform: Option<Platform>,
+    needs: Needs,
+    /// Of the cluster's labels, annotations and values, which only a person changes.
+    facts: Digest,
+    pub inputs: Digest,
+}
+
+impl Request {
+    pub fn reads_member(&self) -> bool {
+        self.needs.member
+    }
 }
 
 /// Why a cluster gets no new order for now.
@@ -60,6 +76,10 @@ pub struct Renders {
     /// A render of this revision, which the next is likely to be much like.
     like: Mutex<Option<Digest>>,
     swept: Mutex<Instant>,
+    /// By inputs: whether a cluster with other labels or values could get something else.
+    reads_facts: Mutex<HashMap<Digest, bool>>,
+    /// By cluster: its facts at its last render, and when its allowance of renders will be whole again.
+    allowances: Mutex<HashMap<ClusterName, (Digest, Instant)>>,
 }
 
 fn waiting(reason: &'static str, message: &str) -> Holdup {
@@ -86,36 +106,58 @@ impl Renders {
             retries: Mutex::default(),
             like,
             swept: Mutex::new(Instant::now()),
+            reads_facts: Mutex::default(),
+            allowances: Mutex::default(),
         })
     }
 
-    pub async fn deliver(
+    pub async fn request(
         &self,
         hub: &Hub,
         key: &ClusterKey,
-        (cluster, facts): (&Cluster, &Facts),
-        work: Option<&Work>,
-    ) -> Result<Delivery, Holdup> {
+        cluster: &Cluster,
+        facts: &Facts,
+    ) -> Result<Request, Holdup> {
         let recipe = Recipe::new(&self.spec, facts).map_err(|fault| failed(fault, None))?;
-        let Needs { platform: needs_platform, member: reads_member, own_render: is_unique } =
-            self.inputs.needs(&recipe);
-        let platform = match needs_platform {
+        let needs = self.inputs.needs(&recipe);
+        let platform = match needs.platform {
             true => Some(platform(hub, key, cluster).await?),
             false => None,
         };
         let mut inputs = self.inputs.key(&recipe, platform.as_ref());
-        if is_unique {
+        if needs.own_render {
             inputs = Digest::of(format!("{inputs} {key}").as_bytes());
         }
+        Ok(Request { recipe, platform, needs, facts: Digest::of(&json::bytes(facts)), inputs })
+    }
 
-        let work = work.filter(|work| work.spec.removal.is_none());
-        let is_outdated = work.and_then(Work::answer).is_some_and(|report| report.outdated);
-        if let Some(work) = work.filter(|work| work.spec.inputs == Some(inputs) && !is_outdated) {
-            if !work.lacks_content() || is_stored(hub, key, work.spec.content).await? {
-                return Ok(Delivery { content: work.spec.content, inputs: Some(inputs) });
-            }
-            self.attempts.lock().remove(&inputs);
-        }
+    /// Whether this render has to be remembered for its cluster, because the revision alone would not give it again.
+    pub fn is_memorable(&self, request: &Request) -> bool {
+        let reads_facts = || {
+            let key = |recipe: &Recipe| self.inputs.key(recipe, None);
+            Recipe::new(&self.spec, &Facts::default()).map_or(true, |blank| key(&blank) != key(&request.recipe))
+        };
+        let has_chart = request.needs.platform;
+        request.needs.own_render
+            || has_chart && *self.reads_facts.lock().entry(request.inputs).or_insert_with(reads_facts)
+    }
+
+    /// For a render whose content has been lost from the store.
+    pub fn forget(&self, request: &Request) {
+        self.attempts.lock().remove(&request.inputs);
+    }
+
+    /// Renders and stores the content, or shares that of another cluster. `work` is the order that it is to follow.
+    pub async fn render(
+        &self,
+        hub: &Hub,
+        key: &ClusterKey,
+        cluster: &Cluster,
+        request: Request,
+        work: Option<&Work>,
+    ) -> Result<Digest, Holdup> {
+        let Request { recipe, platform, needs, facts, inputs } = request;
+        let reads_member = needs.member;
         let line = reads_member.then(|| Line::to(hub, key, cluster)).flatten();
         if reads_member && line.is_none() {
             // The replica that it has just come to may not have shown itself yet.
@@ -129,7 +171,10 @@ impl Renders {
             return Err(waiting("Ordered", "waiting for the agent's report"));
         }
 
-        let attempt = self.attempt(inputs, is_unique);
+        let attempt = self.attempt(inputs, needs.own_render);
+        if !attempt.initialized() {
+            self.take_turn(&key.name, facts)?;
+        }
         let render = async || {
             let reader =
                 line.map(|line| Reader { line, account: recipe.account(), runtime: tokio::runtime::Handle::current() });
@@ -147,8 +192,21 @@ impl Renders {
             self.like.lock().get_or_insert(content);
             Ok(content)
         };
-        let content = attempt.get_or_init(render).await.clone()?;
-        Ok(Delivery { content, inputs: Some(inputs) })
+        attempt.get_or_init(render).await.clone()
+    }
+
+    /// Counts a render against its cluster's allowance, which a person's change to the cluster makes whole.
+    fn take_turn(&self, cluster: &ClusterName, facts: Digest) -> Result<(), Holdup> {
+        let now = Instant::now();
+        let mut allowances = self.allowances.lock();
+        let whole_at = allowances.get(cluster).filter(|(last, _)| *last == facts).map_or(now, |(_, at)| now.max(*at));
+        let wait = (whole_at - now).saturating_sub(RENDER_PERIOD * (RENDERS_AT_ONCE - 1));
+        if !wait.is_zero() {
+            let message = "its member keeps reporting changes, so it is rendered again only once a minute";
+            return Err(Holdup { retry: Some(now + wait), ..waiting(RENDER_DEFERRED, message) });
+        }
+        allowances.insert(cluster.clone(), (facts, whole_at + RENDER_PERIOD));
+        Ok(())
     }
 
     /// The attempt to join, which is a new one if the last is due to be repeated or may not be shared.
@@ -183,18 +241,30 @@ impl Renders {
         self.attempts
             .lock()
             .retain(|_, attempt| !matches!(attempt.get(), Some(Ok(content)) if !used.contains(content)));
+        self.reads_facts.lock().clear();
+        self.allowances.lock().retain(|_, (_, whole_at)| *whole_at > Instant::now());
         self.like.lock().take_if(|like| !used.contains(like));
     }
 }
 
 impl Holdup {
+    /// For a request to the API server that has failed.
+    pub fn passing(error: impl std::fmt::Display) -> Self {
+        let message = format!("cannot read or store what it was given before: {error}");
+        Self { retry: Some(Instant::now() + Duration::from_secs(1)), ..waiting("NotOrdered", &message) }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.state == State::Failed
+    }
+
     pub fn unreadable(error: impl ToString) -> Self {
         failed(error, Some(Instant::now() + Duration::from_secs(5)))
     }
 }
 
 /// A failed read is no proof of loss, and a second render could have other random values.
-async fn is_stored(hub: &Hub, key: &ClusterKey, content: Digest) -> Result<bool, Holdup> {
+pub async fn is_stored(hub: &Hub, key: &ClusterKey, content: Digest) -> Result<bool, Holdup> {
     let found = hub.contents.store(&key.workspace).get(content).await;
     Ok(super::snapshot::present(found.map_err(Into::into)).map_err(Holdup::unreadable)?.is_some())
 }

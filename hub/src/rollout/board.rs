@@ -12,6 +12,8 @@ pub struct Seat {
     pub has: Option<u32>,
     pub health: Health,
     pub access: Access,
+    /// What that revision renders to has changed for this cluster, which has not been given the new render.
+    pub needs_render: bool,
 }
 
 /// How a cluster is doing with the revision that it has.
@@ -37,6 +39,8 @@ impl Health {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Open,
+    /// Only one that is good, and its stage waits for it.
+    GoodOnly,
     /// Not yet, and its stage waits for it.
     Later,
     /// No, and its stage goes on without it.

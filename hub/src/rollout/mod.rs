@@ -37,7 +37,7 @@ pub fn step(history: &mut History, board: &Board, now: Timestamp) -> Step {
         judge(history, rollout, board, now);
     }
     let (is_rollback, is_urgent) = (history.rollback.is_some(), history.rollback.as_ref().is_some_and(|it| it.now));
-    let fallback = history.fallback().filter(|_| rollout.is_some()).cloned();
+    let fallback = history.fallback().cloned();
     let Some(revision) = history.current_mut() else { return Step::default() };
     let has_policy = rollout.is_some();
     let walk = Walk { rollout: &rollout.unwrap_or_default(), board, number: revision.number, now };
@@ -56,7 +56,14 @@ pub fn step(history: &mut History, board: &Board, now: Timestamp) -> Step {
     }
     let is_returning = |seat: &Seat| is_urgent && seat.has > Some(walk.number);
     step.admissions.extend(board.clusters(is_returning).map(|cluster| (cluster.clone(), walk.number)));
-    walk.admit(is_proven, has_policy, &is_returning, fallback.as_ref(), &mut step);
+    let is_good = revision.outcome == Some(Outcome::Good);
+    walk.admit(
+        Offer { number: walk.number, is_proven, is_good },
+        has_policy,
+        &is_returning,
+        fallback.as_ref(),
+        &mut step,
+    );
     step
 }
 
@@ -109,6 +116,14 @@ pub fn stage_key(stage: Option<&Stage>) -> String {
 fn is_approved(stage: Option<&Stage>, revision: &Revision) -> bool {
     let passage = revision.stages.get(&stage_key(stage));
     stage.is_none_or(|stage| !stage.require_approval) || passage.is_some_and(|it| it.approved_by.is_some())
+}
+
+/// A revision that clusters may be given.
+#[derive(Clone, Copy)]
+struct Offer {
+    number: u32,
+    is_proven: bool,
+    is_good: bool,
 }
 
 /// One look at one revision's rollout.
@@ -198,9 +213,10 @@ impl Walk<'_> {
     }
 
     /// Gives the revision to the clusters of open stages, and the `fallback` to those of others that lack even that.
+    /// A new render of either takes its turn in the budget like a new revision, whatever its stage.
     fn admit(
         &self,
-        is_proven: bool,
+        current: Offer,
         has_policy: bool,
         is_returning: &dyn Fn(&Seat) -> bool,
         fallback: Option<&Revision>,
@@ -211,12 +227,19 @@ impl Walk<'_> {
         let is_open = |seat: &Seat| open.get(seat.stage).copied().unwrap_or_default();
         let mut left = limit.saturating_sub(step.admissions.len() as u32);
 
-        let is_due = |seat: &Seat| is_open(seat) && !self.has_it(seat) && !is_returning(seat);
-        self.spend(self.number, is_proven, &is_due, &mut left, step);
+        let is_due = |seat: &Seat| match self.has_it(seat) {
+            true => seat.needs_render,
+            false => is_open(seat) && !is_returning(seat),
+        };
+        self.spend(current, &is_due, &mut left, step);
         if let Some(good) = fallback {
             let is_entitled = |seat: &Seat| is_approved(self.rollout.stages.get(seat.stage), good);
-            let is_due = |seat: &Seat| !is_open(seat) && seat.has < Some(good.number) && is_entitled(seat);
-            self.spend(good.number, true, &is_due, &mut left, step);
+            let is_held_back = |seat: &Seat| !is_open(seat) || seat.access == Access::GoodOnly && !current.is_good;
+            let is_due = |seat: &Seat| match seat.has == Some(good.number) {
+                true => is_held_back(seat) && seat.needs_render,
+                false => is_held_back(seat) && seat.has < Some(good.number) && is_entitled(seat),
+            };
+            self.spend(Offer { number: good.number, is_proven: true, is_good: true }, &is_due, &mut left, step);
         }
         let message = format!("maxUnavailable is {limit}, and that many are not yet Ready at revision {}", self.number);
         for stage in step.stages.iter_mut().filter(|stage| stage.updated < stage.clusters && left == 0) {
@@ -224,7 +247,8 @@ impl Walk<'_> {
         }
     }
 
-    fn spend(&self, number: u32, is_proven: bool, is_due: &dyn Fn(&Seat) -> bool, left: &mut u32, step: &mut Step) {
+    fn spend(&self, offer: Offer, is_due: &dyn Fn(&Seat) -> bool, left: &mut u32, step: &mut Step) {
+        let Offer { number, is_proven, is_good } = offer;
         // It may be this release that has cut a cluster off. That is no longer likely once the release is proven.
         let is_unavailable = |seat: &Seat| match seat.health {
             Health::Offline => !is_proven,
@@ -236,8 +260,9 @@ impl Walk<'_> {
             // It would otherwise have nothing for as long as a later revision is stuck.
             None => number != self.number,
         };
+        let may_take = |seat: &Seat| seat.access == Access::Open || seat.access == Access::GoodOnly && is_good;
         for is_free in [true, false] {
-            let is_next = |it: &Seat| it.access == Access::Open && is_due(it) && has_nothing_to_lose(it) == is_free;
+            let is_next = |it: &Seat| may_take(it) && is_due(it) && has_nothing_to_lose(it) == is_free;
             let before = step.admissions.len();
             let admitted = self.board.clusters(is_next).take(if is_free { usize::MAX } else { *left as usize });
             step.admissions.extend(admitted.map(|cluster| (cluster.clone(), number)));

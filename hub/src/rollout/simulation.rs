@@ -150,7 +150,7 @@ impl World {
                     if it.is_in_window { Access::Open } else { Access::Later },
                 ),
             };
-            Seat { stage: it.stage, has: it.has, health, access }
+            Seat { stage: it.stage, has: it.has, health, access, needs_render: false }
         });
         self.board.set(cluster, seat);
         self.known.remove(cluster);

@@ -15,7 +15,7 @@ use crate::revision::Delivery;
 pub fn deployment(
     (bundle, cluster): (&BundleName, &ClusterName),
     (history, revision): (&History, &Revision),
-    Delivery { content, inputs }: Delivery,
+    Delivery { content, inputs, undecided, by_member }: Delivery,
     work: Option<&WorkSpec>,
 ) -> WorkSpec {
     let deployed = work.filter(|work| work.removal.is_none());
@@ -24,7 +24,7 @@ pub fn deployment(
         return work.clone();
     }
     // The decision's time and not the present, so that a hub restored from a backup gives old orders away.
-    let decided = history.rollback.as_ref().map_or(revision.created, |rollback| rollback.at);
+    let decided = history.rollback.as_ref().map_or(revision.known_at.unwrap_or(revision.created), |it| it.at);
     let rollback = same.map_or(deployed.is_some_and(|it| it.revision > revision.number), |it| it.terms.rollback);
     WorkSpec {
         bundle: bundle.clone(),
@@ -34,21 +34,27 @@ pub fn deployment(
         content,
         inputs,
         previous: work.and_then(|work| if work.content == content { work.previous } else { Some(work.content) }),
+        rerendered: same.is_some_and(|work| work.rerendered || work.content != content),
         removal: None,
         offline_since: None,
-        terms: Terms { rollback, ..work.map(lasting).unwrap_or_default() },
+        terms: Terms { rollback, undecided, by_member, ..work.map(lasting).unwrap_or_default() },
         groups: Vec::new(),
         depends_on: work.map(|work| work.depends_on.clone()).unwrap_or_default(),
     }
 }
 
 pub fn removal(work: &WorkSpec, why: Removal, now: Timestamp) -> WorkSpec {
-    let terms = Terms { abandon: work.terms.abandon, ..lasting(work) };
+    let terms = Terms {
+        abandon: work.terms.abandon,
+        policy: work.terms.policy.clone(),
+        undecided: work.terms.undecided.clone(),
+        ..lasting(work)
+    };
     WorkSpec { ordered_at: after(Some(work), now), removal: Some(why), terms, ..work.clone() }
 }
 
 /// Whatever the agent has of this Bundle, which the hub does not know.
-pub fn orphan_removal(bundle: &BundleName, cluster: &ClusterName, abandon: bool, now: Timestamp) -> WorkSpec {
+pub fn orphan_removal(bundle: &BundleName, cluster: &ClusterName, now: Timestamp) -> WorkSpec {
     let (inputs, previous, groups, depends_on) = Default::default();
     WorkSpec {
         bundle: bundle.clone(),
@@ -56,9 +62,10 @@ pub fn orphan_removal(bundle: &BundleName, cluster: &ClusterName, abandon: bool,
         ordered_at: after(None, now),
         revision: 0,
         content: Digest::of(b""),
+        rerendered: false,
         removal: Some(Removal::Orphaned),
         offline_since: None,
-        terms: Terms { abandon, ..Terms::default() },
+        terms: Terms::default(),
         inputs,
         previous,
         groups,
@@ -91,7 +98,8 @@ mod tests {
         let content = Digest::of(&number.to_le_bytes());
         let revision = Revision::new(number, Timestamp::from_second(second).unwrap(), content);
         let names = (&"shop".parse().unwrap(), &"edge".parse().unwrap());
-        stamped(deployment(names, (&History::default(), &revision), Delivery { content, inputs: None }, work), work)
+        let delivery = Delivery { content, inputs: None, undecided: Default::default(), by_member: false };
+        stamped(deployment(names, (&History::default(), &revision), delivery, work), work)
     }
 
     #[test]

@@ -36,14 +36,16 @@ pub async fn attend(
         }
         return Ok(false);
     };
-    let is_stray = |work: &&Arc<Work>| hub.index.fleet().bundle(&key.beside(&work.spec.bundle)).is_none();
-    for work in
-        Vec::from_iter(works.iter().filter(|it| cluster.spec.purge && it.spec.removal.is_none()).filter(is_stray))
-    {
+    let is_purged = |work: &&Arc<Work>| cluster.spec.purge && work.spec.removal.is_none() && is_stray(hub, key, work);
+    for work in Vec::from_iter(works.iter().filter(is_purged)) {
         let order = decide::removal(&work.spec, Removal::Orphaned, Timestamp::now());
         orders::give(hub, &absent(key, &work.spec.bundle), Some(work), order).await?;
     }
-    grant(hub, key, cluster).await
+    grant(hub, key, cluster, works).await
+}
+
+fn is_stray(hub: &Hub, key: &ClusterKey, work: &Work) -> bool {
+    hub.index.fleet().bundle(&key.beside(&work.spec.bundle)).is_none()
 }
 
 /// Asks the API server, since the index may only be behind on a Cluster that has just joined.
@@ -57,7 +59,7 @@ fn absent(key: &ClusterKey, name: &BundleName) -> Bundle {
 }
 
 /// True if there was a request.
-async fn grant(hub: &Hub, key: &ClusterKey, cluster: &Cluster) -> Result<bool, ApiError> {
+async fn grant(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Work>]) -> Result<bool, ApiError> {
     let Some(Request { ask: Ask::Orphans { bundles, forget }, by, .. }) = Request::on(&cluster.metadata) else {
         return Ok(false);
     };
@@ -70,10 +72,17 @@ async fn grant(hub: &Hub, key: &ClusterKey, cluster: &Cluster) -> Result<bool, A
         })
     };
     for name in Vec::from_iter(bundles.iter().filter(|name| !is_wanted(name))) {
-        let order = decide::orphan_removal(name, &key.name, forget, Timestamp::now());
-        match orders::give(hub, &absent(key, name), None, order).await {
-            // It has a Work, so it is no orphan any more.
-            Err(error) if error.is_conflict() => {}
+        let stray = works
+            .iter()
+            .find(|work| work.spec.bundle == *name && work.spec.removal.is_none() && is_stray(hub, key, work));
+        let mut order = match stray {
+            Some(work) => decide::removal(&work.spec, Removal::Orphaned, Timestamp::now()),
+            None => decide::orphan_removal(name, &key.name, Timestamp::now()),
+        };
+        order.terms.abandon = forget;
+        match orders::give(hub, &absent(key, name), stray.map(|work| &**work), order).await {
+            // It has a Work and a Bundle, so it is no orphan any more.
+            Err(error) if error.is_conflict() && stray.is_none() => {}
             Err(error) => return Err(error),
             Ok(_) => {
                 audit!("removal", key.workspace, bundle = %name, cluster = %key.name, forget, by, "ended an orphan")

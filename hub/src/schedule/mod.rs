@@ -35,6 +35,9 @@ use crate::{app::Hub, index::BundleKey, status::outcome};
 /// The least time between two writes of one Bundle's status, while clusters are progressing and once they are not.
 const STATUS_GAP: (Duration, Duration) = (Duration::from_secs(1), Duration::from_millis(50));
 
+/// Longer than a request to delete a Bundle can take.
+const DELETION_TIME: Duration = Duration::from_secs(60);
+
 struct Scheduler {
     hub: Arc<Hub>,
     progress: Mutex<HashMap<BundleKey, Progress>>,
@@ -45,6 +48,8 @@ struct Progress {
     uid: Option<String>,
     revising: Revising,
     placing: Placing,
+    /// When this leader first saw it, if that was without our finalizer.
+    unguarded_at: Option<Instant>,
     /// When the status was last written, or when this generation was first seen.
     quiet_since: Instant,
 }
@@ -62,21 +67,43 @@ impl Scheduler {
     async fn reconcile(&self, key: &BundleKey) -> Result<(), ApiError> {
         let hub = &*self.hub;
         let earlier = self.progress.lock().remove(key);
-        let bundle = hub.index.fleet().bundle(key).filter(|bundle| hub.serves(&**bundle));
+        let (bundle, last_state) = {
+            let mut fleet = hub.index.fleet();
+            (fleet.bundle(key).filter(|bundle| hub.serves(&**bundle)), fleet.deleted_outright.remove(key))
+        };
         let Some(bundle) = bundle.clone().filter(|bundle| bundle.metadata.deletion_timestamp.is_none()) else {
             hub.index.fleet().take_touched(key);
-            let Some(deleted) = bundle else { return Ok(()) };
-            return withdraw::withdraw(hub, key, &deleted).await;
+            return match (bundle, last_state.zip(earlier)) {
+                (Some(deleted), _) => withdraw::withdraw(hub, key, &deleted).await,
+                (None, Some((last_state, progress))) => self.finish_deletion(key, last_state, progress).await,
+                (None, None) => Ok(()),
+            };
         };
         let mut progress = earlier.filter(|earlier| earlier.uid == bundle.metadata.uid).unwrap_or_else(|| Progress {
             uid: bundle.uid(),
-            revising: Revising::default(),
+            revising: Revising::new(&bundle),
+            unguarded_at: (!withdraw::is_guarded(&bundle)).then(Instant::now),
             placing: Placing::default(),
             quiet_since: Instant::now(),
         });
         let result = self.advance(key, &bundle, &mut progress).await;
         self.progress.lock().insert(key.clone(), progress);
         result
+    }
+
+    /// The API server looks for finalizers when a deletion begins. So one that began just before ours was added takes the
+    /// Bundle with the finalizer on it, and the watch event for that is the only evidence of the decision.
+    async fn finish_deletion(&self, key: &BundleKey, bundle: Arc<Bundle>, progress: Progress) -> Result<(), ApiError> {
+        let has_raced = progress.unguarded_at.is_some_and(|at| at.elapsed() < DELETION_TIME);
+        if !has_raced || progress.uid != bundle.uid() || !withdraw::is_guarded(&bundle) {
+            return Ok(());
+        }
+        let ordered = withdraw::order_removals(&self.hub, key, &bundle).await;
+        if ordered.is_err() {
+            self.hub.index.fleet().deleted_outright.insert(key.clone(), bundle);
+            self.progress.lock().insert(key.clone(), progress);
+        }
+        ordered
     }
 
     async fn advance(&self, key: &BundleKey, bundle: &Bundle, progress: &mut Progress) -> Result<(), ApiError> {

@@ -1,7 +1,9 @@
 //! Storing an order in its Work.
 
 use fairlead_shared::{
-    api::{BUNDLE_LABEL, Bundle, CLUSTER_LABEL, GIT_REPO_LABEL, REMOVING_LABEL, Work, WorkSpec},
+    api::{
+        BUNDLE_LABEL, Bundle, CLUSTER_LABEL, DeletionPolicies, GIT_REPO_LABEL, Policy, REMOVING_LABEL, Work, WorkSpec,
+    },
     facts::Facts,
     kube::{ApiError, labelled, place},
     schedule::{self, View},
@@ -12,7 +14,7 @@ use kube::{ResourceExt, api::ObjectMeta};
 use crate::{
     app::Hub,
     audit::audit,
-    index::{Fleet, WorkKey},
+    index::{ClusterKey, Fleet, WorkKey},
 };
 
 /// Stores an order of this Bundle's over `work`.
@@ -33,8 +35,8 @@ pub async fn give(hub: &Hub, bundle: &Bundle, work: Option<&Work>, spec: WorkSpe
     if work.is_none_or(|work| work.spec.order_id() != order.spec.order_id()) {
         order.spec.offline_since = offline_since(&hub.index.fleet(), &order);
     }
-    // A first order has nothing to delete.
-    if work.is_some_and(|work| work.spec.order_id() != order.spec.order_id() || work.spec.removal.is_some()) {
+    // A first order too, since it may take the place of a Work that has been lost.
+    if work.is_none_or(|work| work.spec.order_id() != order.spec.order_id() || work.spec.removal.is_some()) {
         order.spec.terms.keep_all = keep_all(&hub.index.fleet(), &order);
     }
     let stored = store(hub, &order).await?;
@@ -58,6 +60,18 @@ pub async fn store(hub: &Hub, order: &Work) -> Result<Work, ApiError> {
     };
     hub.learn(stored.clone());
     Ok(stored)
+}
+
+/// What a Bundle, and the GitRepo that it comes from, allow to be deleted on a cluster at this moment.
+pub fn present_policy(fleet: &Fleet, bundle: &Bundle, cluster: &ClusterKey) -> Box<DeletionPolicies> {
+    let view = fleet.view(&cluster.workspace);
+    let facts = fleet.cluster(cluster).map(|it| Facts::of(&it, view.groups())).unwrap_or_default();
+    let own = DeletionPolicies::of_spec(&bundle.spec, &facts, &Policy::default());
+    // A Bundle that is being deleted, or whose GitRepo is paused, no longer gets that GitRepo's changes.
+    match bundle.git_repo().and_then(|name| view.git_repo(name)) {
+        Some(repo) => own.and(&DeletionPolicies::of_spec(&bundle.spec, &facts, &repo.spec.policy)).into(),
+        None => own.into(),
+    }
 }
 
 fn offline_since(fleet: &Fleet, order: &Work) -> Option<Time> {

@@ -1,7 +1,6 @@
 //! When to make a revision of a Bundle, and what came of the last attempt.
 
 use std::{
-    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -12,25 +11,27 @@ use std::{
 use fairlead_render::{ValuesRef, Wants};
 use fairlead_shared::{
     api::{Bundle, BundleSpec},
-    history::{History, Revision},
+    history::History,
     kube::watch::Event,
     retry::Retry,
 };
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::withdraw::is_guarded;
 use crate::{
     app::Hub,
     index::BundleKey,
-    revision::{self, Renders, RevisionError},
+    revision::{self, Deliveries, Renders, RevisionError},
 };
 
 const RECHECK_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Revising {
     history: Option<Arc<History>>,
-    /// By revision, for those that differ between clusters and that a cluster may get.
-    renders: tokio::sync::Mutex<HashMap<u32, Arc<Renders>>>,
+    pub deliveries: Deliveries,
+    /// The generation at which this leader first saw the Bundle, if a hub had seen that spec before.
+    restored: Option<i64>,
     /// Set by `watches` when values on the hub change.
     has_new_values: Arc<AtomicBool>,
     /// For the generation beside them.
@@ -46,11 +47,15 @@ pub struct Revising {
     recheck: Option<Instant>,
 }
 
-impl Default for Revising {
-    fn default() -> Self {
+impl Revising {
+    pub fn new(bundle: &Bundle) -> Self {
+        // Our finalizer comes back with a restore. A later generation that has never had a revision is a person's edit.
+        let has_had_revision = bundle.observed().is_some_and(|status| status.revision.is_some());
+        let is_restored = is_guarded(bundle) && (bundle.metadata.generation == Some(1) || has_had_revision);
         Self {
             history: None,
-            renders: Default::default(),
+            deliveries: Deliveries::default(),
+            restored: bundle.metadata.generation.filter(|_| is_restored),
             has_new_values: Arc::default(),
             watches: Default::default(),
             revised: None,
@@ -60,9 +65,7 @@ impl Default for Revising {
             recheck: None,
         }
     }
-}
 
-impl Revising {
     /// Makes an attempt if one is due. True if there was one, and it needs no repeating.
     pub async fn catch_up(&mut self, hub: &Arc<Hub>, key: &BundleKey, bundle: &Bundle) -> bool {
         let (generation, now) = (bundle.metadata.generation, Instant::now());
@@ -105,18 +108,23 @@ impl Revising {
             self.history = Some(revision::load(hub, key).await?.into());
         }
         let history = self.history.clone().unwrap_or_default();
-        revision::revise(hub, key, bundle, &history).await.map(|revised| self.set_history(revised))
+        let is_restored = self.restored.is_some() && self.restored == bundle.metadata.generation;
+        revision::revise(hub, key, bundle, &history, is_restored).await.map(|revised| self.set_history(revised))
     }
 
     pub fn history(&self) -> Option<&Arc<History>> {
         self.history.as_ref()
     }
 
-    /// Takes in a history that has been stored. After a retry, no failed render waits out its time.
+    /// Whether the latest revision was made from the Bundle's present spec.
+    pub fn is_current(&self, bundle: &Bundle) -> bool {
+        self.failure.is_none() && self.revised == bundle.metadata.generation
+    }
+
+    /// Takes in a history that has been stored.
     pub fn set_history(&mut self, history: History) {
         let is_retry = self.history.as_ref().is_some_and(|earlier| earlier.attempt != history.attempt);
-        let in_use = [history.current(), history.fallback()].map(|revision| revision.map(|it| it.number));
-        self.renders.get_mut().retain(|number, _| !is_retry && in_use.contains(&Some(*number)));
+        self.deliveries.follow(&history, is_retry);
         self.history = Some(history.into());
     }
 
@@ -128,7 +136,7 @@ impl Revising {
         if current.content.is_some() {
             return Some(None);
         }
-        match self.renders(hub, key, current).await {
+        match self.deliveries.renders(hub, key, current).await {
             Ok(renders) => {
                 renders.forget_unused(hub, key);
                 Some(Some(renders))
@@ -141,20 +149,6 @@ impl Revising {
                 None
             }
         }
-    }
-
-    pub async fn renders(
-        &self,
-        hub: &Hub,
-        key: &BundleKey,
-        revision: &Revision,
-    ) -> Result<Arc<Renders>, RevisionError> {
-        let mut loaded = self.renders.lock().await;
-        if let Some(renders) = loaded.get(&revision.number) {
-            return Ok(renders.clone());
-        }
-        let renders = Renders::load(hub, key, revision).await?;
-        Ok(loaded.entry(revision.number).or_insert(renders.into()).clone())
     }
 
     /// Has the next attempt read the history again.

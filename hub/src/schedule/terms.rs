@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use fairlead_shared::{
-    api::{Ask, REQUEST_ANNOTATION, Request, Work},
+    api::{Ask, HUB_BEHIND, REQUEST_ANNOTATION, Request, Work},
     kube::ApiError,
 };
 use futures::{StreamExt, stream};
@@ -16,6 +16,8 @@ use tokio::time::{Instant, sleep};
 use super::{decide, orders};
 use crate::{app::Hub, audit::audit, index::WorkKey, status::outcome};
 
+/// The orders of a Bundle that was restored without its history and its Works are older than this.
+const UNDATED: Timestamp = Timestamp::constant(1, 0);
 const PAUSE: Duration = Duration::from_millis(10);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
@@ -51,11 +53,17 @@ async fn settle(hub: &Hub, key: &WorkKey) -> Result<(), ApiError> {
             Some("restore")
         }
         Some(Ask::Hold(until)) => {
-            spec.terms.hold_until = Some(*until).filter(|until| *until > Timestamp::now());
+            // A time that has passed ends the hold. With none at all, the agent would keep the one that it has.
+            spec.terms.hold_until = Some(*until);
             Some("hold")
         }
         _ => None,
     };
+    // An agent that has this very content may still have it from a later order, and would not take older terms.
+    if granted.is_some() && work.spec.ordered_at.0 < UNDATED && work.answer().is_some_and(|it| it.reason != HUB_BEHIND)
+    {
+        spec.ordered_at.0 = Timestamp::now();
+    }
     if work.spec.terms.keep_all.is_some() {
         order.spec.terms.keep_all = orders::keep_all(&hub.index.fleet(), &order);
     }

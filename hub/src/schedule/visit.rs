@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use fairlead_shared::{
-    api::{Bundle, BundleSpec, Cluster, Placement, Removal, State, Work, WorkSpec},
+    api::{
+        Bundle, BundleSpec, Cluster, DeletionPolicies, Placement, Policy, Removal, State, WaitReason, Work, WorkSpec,
+    },
     facts::Facts,
-    history::History,
+    history::{History, Outcome},
     kube::ApiError,
     name::ClusterName,
-    schedule::{Pair, View, dependencies},
+    schedule::{Gate, Pair, View, dependencies},
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -17,9 +19,11 @@ use super::{decide, orders, revising::Revising};
 use crate::{
     app::Hub,
     index::BundleKey,
-    revision::{Delivery, Holdup},
+    revision::{Holdup, Recipient},
     rollout::{Access, Health, Seat},
 };
+
+const RENDER_WAITS: &str = "what it renders to has changed, and maxUnavailable does not allow another cluster yet";
 
 /// What the rollout has decided for a cluster.
 #[derive(Clone, Copy, PartialEq)]
@@ -90,29 +94,40 @@ impl Visitor<'_> {
             |work: &Option<Arc<Work>>| Some(work.as_ref().filter(|it| it.spec.removal.is_none())?.spec.revision);
         let is_behind = |has: Option<u32>| has != current.map(|current| current.number);
         let had = deployed(&work);
-        let gate = is_behind(had).then(|| self.hub.index.fleet().gate(self.key, pair));
-        let (closed, until) = gate.map(|gate| (gate.closed, gate.until)).unwrap_or_default();
+        let Gate { closed, admits_last_good, until } = match is_behind(had) {
+            true => self.hub.index.fleet().gate(self.key, pair),
+            false => pair.timetable(Timestamp::now()),
+        };
         // With no turn or window to wait for, the order waits for the cluster.
         let has_turn = pair.reach.rollout.is_some() || !pair.cluster.spec.windows.is_empty();
         let is_away = pair.cluster.spec.paused || pair.cluster.offline().is_some() && has_turn;
         let mut access = match (is_away, &closed) {
             (true, _) if !pair.bundle.spec.paused => Access::Away,
             (false, None) => Access::Open,
+            (false, Some(_)) if admits_last_good && had.is_none() => Access::GoodOnly,
             _ => Access::Later,
         };
-        visited.due = until.map(instant);
 
         let is_urgent = |number| had > Some(number) && self.history.rollback.as_ref().is_some_and(|it| it.now);
-        let revision = match errand {
-            Errand::Admit(number) if access == Access::Open || is_urgent(number) => self.history.get(number),
-            // The cluster itself may have changed, and with it what its revision renders to.
-            _ => current.into_iter().chain(fallback).find(|it| Some(it.number) == had && pair.pause().is_none()),
+        let is_good = |number| self.history.get(number).is_some_and(|it| it.outcome == Some(Outcome::Good));
+        let may_take =
+            |number| access == Access::Open || access == Access::GoodOnly && is_good(number) || is_urgent(number);
+        let admitted = match errand {
+            Errand::Admit(number) if may_take(number) => self.history.get(number),
+            _ => None,
         };
+        // The cluster itself may have changed, and with it what its revision renders to.
+        let revision = admitted.or(current.into_iter().chain(fallback).find(|it| Some(it.number) == had));
+        // Without a rollout there is no budget, so a new render waits only for a pause or a window.
+        let may_rerender = admitted.is_some() || pair.reach.rollout.is_none() && access == Access::Open;
+        let mut needs_render = false;
         let standing = work.as_ref().map(|work| &work.spec);
         let (mut order, mut holdup) = (standing.cloned(), None);
         if let Some(revision) = revision {
-            match self.deliver(revision.number, pair, work.as_deref()).await {
-                Ok(delivery) => {
+            let to = Recipient { hub: self.hub, bundle: self.key, history: self.history, pair, work: work.as_deref() };
+            match self.revising.deliveries.deliver(to, revision, may_rerender).await {
+                Ok(None) => needs_render = true,
+                Ok(Some(delivery)) => {
                     let order = order.insert(decide::deployment(
                         (pair.name, name),
                         (self.history, revision),
@@ -122,7 +137,7 @@ impl Visitor<'_> {
                     order.groups = pair.groups(self.spec);
                 }
                 // That an earlier revision no longer renders must not keep away the one that may mend it.
-                Err(_) if errand == Errand::Survey && is_behind(had) => {}
+                Err(_) if admitted.is_none() && (is_behind(had) || pair.pause().is_some()) => {}
                 Err(found) => holdup = Some(found),
             }
         }
@@ -131,7 +146,9 @@ impl Visitor<'_> {
             let may_lack_it = order.terms.halted || !work.as_deref().is_some_and(Work::has_reported);
             order.terms.halted = has_failed && may_lack_it && order.removal.is_none();
             order.depends_on = dependencies(pair, &self.hub.index.fleet().view(&self.key.workspace), &order.depends_on);
+            order.terms.policy = self.present_policy(pair, order).await;
         }
+        visited.due = until.filter(|_| is_behind(had) || needs_render).map(instant);
         visited.error = self.store(&mut work, order).await.err();
 
         let own = work.as_ref().map(|work| work.placement(pair.cluster));
@@ -144,14 +161,15 @@ impl Visitor<'_> {
                 visited.due = visited.due.into_iter().chain(retry).min();
                 offline.or(Some(Placement::new(name, state, reason, message)))
             }
-            _ if !is_behind(deployed(&work)) => own,
+            _ if !is_behind(deployed(&work)) && !needs_render => own,
             _ => offline.or(own.filter(|own| own.state == State::Failed)).or(Some(match &closed {
                 Some(wait) => Placement::pending(name, wait),
+                None if !is_behind(had) => Placement::pending(name, &WaitReason::Budget.because(RENDER_WAITS)),
                 None => Placement::new(name, State::Pending, "", ""),
             })),
         };
         visited.is_cut_off = !is_behind(deployed(&work)) && work.as_ref().is_some_and(|it| it.is_cut_off(pair.cluster));
-        let mut seat = self.seat(pair, work.as_deref(), access);
+        let mut seat = Seat { needs_render, ..self.seat(pair, work.as_deref(), access) };
         // A write that failed may have been stored all the same.
         if visited.error.is_some() {
             (seat.has, seat.health) = (revision.map(|revision| revision.number).or(seat.has), Health::Unconfirmed);
@@ -162,7 +180,7 @@ impl Visitor<'_> {
     async fn former_target(&self, pair: &Pair<'_>, work: Arc<Work>, errand: Errand) -> Visited {
         let (name, spec) = (pair.cluster_name, &work.spec);
         let created = self.history.current().map_or(Timestamp::MIN, |current| current.created);
-        let order = match (spec.removal, pair.pause()) {
+        let mut order = match (spec.removal, pair.pause()) {
             (None, pause) if pause.is_some() || errand != Errand::Withdraw => {
                 let unexplained = || Placement::new(name, State::Pending, "", "");
                 let placement = Some(pause.as_ref().map_or_else(unexplained, |wait| Placement::pending(name, wait)));
@@ -173,8 +191,16 @@ impl Visitor<'_> {
             // An agent may be holding an older order, from a hub that was restored. A new revision is the way forward.
             (why, _) => decide::removal(spec, why.unwrap_or(Removal::NoLongerTargeted), Timestamp::now().max(created)),
         };
+        order.terms.policy = self.present_policy(pair, &order).await;
+        let has_had_chart = spec.removal.is_none() && self.history.revisions.iter().any(|it| !it.charts.is_empty());
         let mut work = Some(work);
-        match self.store(&mut work, Some(order)).await {
+        let withdraw = async {
+            if has_had_chart {
+                self.revising.deliveries.forget(self.hub, self.key, name).await?;
+            }
+            self.store(&mut work, Some(order)).await
+        };
+        match withdraw.await {
             Ok(()) => Visited { placement: work.map(|work| work.placement(pair.cluster)), ..Visited::default() },
             Err(error) => {
                 Visited { placement: Some(unordered(name, &error)), error: Some(error), ..Visited::default() }
@@ -182,13 +208,24 @@ impl Visitor<'_> {
         }
     }
 
-    async fn deliver(&self, number: u32, pair: &Pair<'_>, work: Option<&Work>) -> Result<Delivery, Holdup> {
-        let revision = self.history.get(number).expect("the rollout names only revisions of the history");
-        if let Some(content) = revision.content {
-            return Ok(Delivery { content, inputs: None });
+    /// The Bundle's policy for an order's terms, unless the order's content says the same. A removal always has it, since
+    /// the agent may hold any earlier content.
+    async fn present_policy(&self, pair: &Pair<'_>, order: &WorkSpec) -> Option<Box<DeletionPolicies>> {
+        let is_latest = self.history.latest().is_some_and(|latest| latest.number == order.revision);
+        if order.removal.is_none() && is_latest && self.revising.is_current(self.bundle) {
+            return None;
         }
-        let renders = self.revising.renders(self.hub, self.key, revision).await.map_err(Holdup::unreadable)?;
-        renders.deliver(self.hub, &self.key.beside(pair.cluster_name), (pair.cluster, pair.facts), work).await
+        let present = orders::present_policy(&self.hub.index.fleet(), self.bundle, &self.key.beside(pair.cluster_name));
+        if order.removal.is_none()
+            && let Some(revision) = self.history.get(order.revision)
+            && let Ok(spec) = self.revising.deliveries.spec(self.hub, self.key, revision).await
+        {
+            let own = DeletionPolicies::of_spec(&spec, pair.facts, &Policy::default());
+            if own.and(&present) == own {
+                return None;
+            }
+        }
+        Some(present)
     }
 
     async fn store(&self, work: &mut Option<Arc<Work>>, order: Option<WorkSpec>) -> Result<(), ApiError> {
@@ -208,6 +245,7 @@ impl Visitor<'_> {
             has: work.map(|it| it.spec.revision),
             health,
             access,
+            needs_render: false,
         }
     }
 }

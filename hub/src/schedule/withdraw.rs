@@ -15,11 +15,11 @@ use kube::{CustomResourceExt, ResourceExt};
 use serde_json::json;
 
 use super::{decide, orders};
-use crate::{app::Hub, index::BundleKey};
+use crate::{app::Hub, index::BundleKey, revision::Remembered};
 
 const FINALIZER: &str = "fairlead.dev/removal";
 
-fn is_guarded(bundle: &Bundle) -> bool {
+pub fn is_guarded(bundle: &Bundle) -> bool {
     bundle.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }
 
@@ -35,22 +35,36 @@ pub async fn withdraw(hub: &Hub, key: &BundleKey, bundle: &Bundle) -> Result<(),
     if !is_guarded(bundle) {
         return Ok(());
     }
-    if is_cascade(hub, key).await? {
-        tracing::warn!(bundle = %key, "deleted along with its namespace or CRD, so its workloads stay");
-    } else {
-        let works: Vec<Work> = hub.kube.list(&Work::of_bundle(&key.workspace, &key.name)).await?;
-        tracing::info!(bundle = %key, clusters = works.len(), "deleted, so ordering its removal");
-        let unordered: Vec<_> =
-            works.into_iter().filter(|work| work.spec.removal != Some(Removal::BundleDeleted)).collect();
-        let orders = stream::iter(unordered).map(async |work| {
-            let order = decide::removal(&work.spec, Removal::BundleDeleted, Timestamp::now());
-            orders::give(hub, bundle, Some(&work), order).await.map(drop)
-        });
-        orders.buffer_unordered(hub.workers()).boxed().try_collect::<()>().await?;
-        hub.kube.delete(&ConfigMap::collection(&key.workspace).join(&History::name(&key.name)), &json!({})).await?;
-    }
+    order_removals(hub, key, bundle).await?;
     let others = bundle.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).cloned().collect();
     set_finalizers(hub, key, bundle, others).await
+}
+
+/// Orders a deleted Bundle's removal from each of its clusters, under the policy that it had last.
+pub async fn order_removals(hub: &Hub, key: &BundleKey, bundle: &Bundle) -> Result<(), ApiError> {
+    if is_cascade(hub, key).await? {
+        tracing::warn!(bundle = %key, "deleted along with its namespace or CRD, so its workloads stay");
+        return Ok(());
+    }
+    let works: Vec<Work> = hub.kube.list(&Work::of_bundle(&key.workspace, &key.name)).await?;
+    tracing::info!(bundle = %key, clusters = works.len(), "deleted, so ordering its removal");
+    let orders = stream::iter(works).map(async |work| {
+        let policy = Some(orders::present_policy(&hub.index.fleet(), bundle, &key.beside(&work.spec.cluster)));
+        if work.spec.removal == Some(Removal::BundleDeleted) && work.spec.terms.policy == policy {
+            return Ok(());
+        }
+        let mut order = decide::removal(&work.spec, Removal::BundleDeleted, Timestamp::now());
+        order.terms.policy = policy;
+        orders::give(hub, bundle, Some(&work), order).await.map(drop)
+    });
+    orders.buffer_unordered(hub.workers()).boxed().try_collect::<()>().await?;
+
+    let remembered = hub.kube.list_metadata(&Remembered::of_bundle(&key.workspace, &key.name)).await?;
+    let names = remembered.into_iter().filter_map(|map| map.name).chain([History::name(&key.name)]);
+    let deletions = stream::iter(names).map(async |name| {
+        hub.kube.delete(&ConfigMap::collection(&key.workspace).join(&name), &json!({})).await.map(drop)
+    });
+    deletions.buffer_unordered(hub.workers()).boxed().try_collect::<()>().await
 }
 
 /// Whether the Bundle is only going because its namespace or its CRD is. Our finalizer holds both in place, so an

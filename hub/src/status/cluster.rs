@@ -1,12 +1,16 @@
 //! A Cluster's status.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fairlead_shared::{
-    api::{Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, NEVER_CONNECTED, ONLINE, READY, Work, status_time},
+    api::{
+        Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, Listing, NEVER_CONNECTED, ONLINE, READY, Work,
+        status_time,
+    },
     content::{Blob, Digest, Platform, StoreError},
     kube::ApiError,
     lease,
+    name::BundleName,
 };
 use jiff::Timestamp;
 
@@ -52,7 +56,7 @@ async fn update(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Wor
             if let Some((digest, frame)) =
                 member.platform.filter(|(digest, _)| status.platform != Some(*digest) || !session.is_recorded())
             {
-                platform = store_platform(hub, key, digest, &frame).await;
+                platform = store_platform(hub, key, (digest, &frame), &member.unavailable_apis, status.platform).await;
                 status.platform = platform.clone().unwrap_or_default().or(status.platform);
             }
             member.unreachable.map(|why| ("MemberUnreachable", format!("the agent cannot use its own cluster: {why}")))
@@ -83,6 +87,13 @@ async fn update(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Wor
     let (reason, message) = offline.as_ref().map_or(("Connected", "the agent is connected"), |(a, b)| (a, b));
     status.conditions.push(conditions.make(ONLINE, offline.is_none(), reason, message));
 
+    let (strays, works): (Vec<_>, Vec<_>) = {
+        let fleet = hub.index.fleet();
+        works
+            .iter()
+            .partition(|work| work.spec.removal.is_none() && fleet.bundle(&key.beside(&work.spec.bundle)).is_none())
+    };
+    status.orphans = orphans(&status.orphans, &strays, &works);
     let mut updated = Cluster { status: Some(status), ..cluster.clone() };
     let counts: Counts = works.iter().map(|work| work.placement(&updated).state).collect();
     let status = updated.status.get_or_insert_default();
@@ -112,6 +123,15 @@ async fn update(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Wor
     Ok(())
 }
 
+/// The orphans that were `listed`, and the `strays`: Works that have lost their Bundle. The `others` are none.
+fn orphans(listed: &Listing<BundleName>, strays: &[&Arc<Work>], others: &[&Arc<Work>]) -> Listing<BundleName> {
+    let mut names: BTreeSet<_> = listed.first.iter().chain(strays.iter().map(|work| &work.spec.bundle)).collect();
+    for work in others {
+        names.remove(&work.spec.bundle);
+    }
+    Listing { total: names.len() as u32 + listed.rest().unwrap_or(0), first: names.into_iter().cloned().collect() }
+}
+
 /// Its status, without what follows from its Works unless that is a failure.
 fn uncounted(cluster: &Cluster) -> Option<ClusterStatus> {
     let mut status = ClusterStatus { ready: String::new(), ..cluster.status.clone()? };
@@ -120,10 +140,27 @@ fn uncounted(cluster: &Cluster) -> Option<ClusterStatus> {
     Some(status)
 }
 
-/// `None` if what the agent sent is not a platform.
-async fn store_platform(hub: &Hub, key: &ClusterKey, digest: Digest, frame: &[u8]) -> Result<Option<Digest>, ApiError> {
-    let blob = Blob::unpack_at_most(LARGEST_PLATFORM, frame, None, digest).ok();
-    let Some(blob) = blob.filter(|blob| Platform::decode(blob).is_ok()) else { return Ok(None) };
+/// `None` if what the agent sent is not a platform. An API that is `unavailable` stays as it is in the `earlier` one.
+async fn store_platform(
+    hub: &Hub,
+    key: &ClusterKey,
+    (digest, frame): (Digest, &[u8]),
+    unavailable: &BTreeSet<String>,
+    earlier: Option<Digest>,
+) -> Result<Option<Digest>, ApiError> {
+    let Ok(mut blob) = Blob::unpack_at_most(LARGEST_PLATFORM, frame, None, digest) else { return Ok(None) };
+    let Ok(mut platform) = Platform::decode(&blob) else { return Ok(None) };
+    if let Some(earlier) = earlier.filter(|_| !unavailable.is_empty()) {
+        let earlier = match hub.contents.get(&key.workspace, earlier).await {
+            Err(StoreError::Api(error)) => return Err(error),
+            stored => stored.ok().and_then(|stored| Platform::decode(&stored.blob).ok()),
+        };
+        platform
+            .apis
+            .extend(earlier.into_iter().flat_map(|it| it.apis).filter(|api| unavailable.contains(&api.api_version)));
+        blob = platform.encode();
+    }
+    let digest = blob.digest();
     let is_in_use = hub.index.fleet().platforms.contains_key(&key.beside(&digest));
     if is_in_use && hub.contents.get(&key.workspace, digest).await.is_ok() {
         return Ok(Some(digest));

@@ -1,4 +1,5 @@
-//! Deletes stored content that nothing has referred to for an hour, the histories of Bundles that are gone, and
+//! Deletes stored content that nothing has referred to for an hour, the histories and remembered renders of Bundles
+//! and clusters that are gone, and
 //! expired tokens.
 //!
 //! Whoever reuses a Secret changes it first. That restarts its hour, and fails the precondition of a deletion that is
@@ -23,7 +24,7 @@ use k8s_openapi::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::app::Hub;
+use crate::{app::Hub, revision::Remembered};
 
 const GRACE: Duration = Duration::from_secs(3600);
 const EVERY: Duration = Duration::from_secs(600);
@@ -50,6 +51,7 @@ pub(crate) async fn collect(hub: &Hub) {
 pub struct Roots {
     secrets: HashSet<Place>,
     bundles: HashSet<Place>,
+    clusters: HashSet<Place>,
 }
 
 /// A namespace and a name.
@@ -61,14 +63,15 @@ impl Roots {
         clusters: impl Iterator<Item = &'a Cluster>,
         works: impl Iterator<Item = &'a Work>,
     ) -> Self {
-        let mut roots = Self { secrets: HashSet::new(), bundles: HashSet::new() };
+        let mut roots = Self { secrets: HashSet::new(), bundles: HashSet::new(), clusters: HashSet::new() };
         for bundle in bundles {
             roots.add(&bundle.metadata, bundle.spec.source.as_ref().map(|source| source.digest));
             roots.bundles.insert((place(&bundle.metadata).0.into(), place(&bundle.metadata).1.into()));
         }
-        clusters.for_each(|cluster| {
-            roots.add(&cluster.metadata, cluster.status.as_ref().and_then(|status| status.platform))
-        });
+        for cluster in clusters {
+            roots.add(&cluster.metadata, cluster.status.as_ref().and_then(|status| status.platform));
+            roots.clusters.insert((place(&cluster.metadata).0.into(), place(&cluster.metadata).1.into()));
+        }
         works.for_each(|work| roots.add(&work.metadata, work.spec.previous.into_iter().chain([work.spec.content])));
         roots
     }
@@ -82,6 +85,7 @@ impl Roots {
 pub struct Collector {
     secrets: Unused,
     histories: Unused,
+    renders: Unused,
     tokens: Unused,
 }
 
@@ -97,6 +101,13 @@ impl Collector {
                 Err(_) => _ = unknown.insert(place(&map.metadata).0),
             }
         }
+        let renders: Vec<ConfigMap> = kube.list(&Remembered::all()).await?;
+        for map in &renders {
+            match Remembered::read(map) {
+                Ok(remembered) => roots.add(&map.metadata, remembered.renders.iter().map(|render| render.content)),
+                Err(_) => _ = unknown.insert(place(&map.metadata).0),
+            }
+        }
         let unneeded = unneeded(&stored, roots.secrets).filter(|secret| !unknown.contains(place(secret).0));
         for secret in self.secrets.expired(unneeded, now) {
             tolerate_reuse(kube.delete_unchanged::<Secret>(secret).await)?;
@@ -104,6 +115,15 @@ impl Collector {
         let has_bundle =
             |map: &ObjectMeta| roots.bundles.contains(&(place(map).0.into(), History::bundle_of(map).into()));
         for map in self.histories.expired(maps.iter().map(|map| &map.metadata).filter(|map| !has_bundle(map)), now) {
+            tolerate_reuse(kube.delete_unchanged::<ConfigMap>(map).await)?;
+        }
+        let is_abandoned = |map: &&ObjectMeta| {
+            let at = |name: &str| (place(map).0.to_owned(), name.to_owned());
+            Remembered::subject(map).is_some_and(|(bundle, cluster)| {
+                !roots.bundles.contains(&at(&bundle)) || !roots.clusters.contains(&at(&cluster))
+            })
+        };
+        for map in self.renders.expired(renders.iter().map(|map| &map.metadata).filter(is_abandoned), now) {
             tolerate_reuse(kube.delete_unchanged::<ConfigMap>(map).await)?;
         }
         let tokens: Vec<Secret> = kube.list(&Grant::secrets("")).await?;

@@ -3,8 +3,8 @@
 
 use fairlead_shared::{
     api::{
-        ApprovalKind, BundleStatus, Cluster, HUB_BEHIND, RENDER_FAILED, RENDERED, ROLLED_BACK, ROLLED_OUT,
-        SHARD_UNSERVED, State, Wait, WaitReason, Work, condition,
+        ApprovalKind, BundleStatus, Cluster, HUB_BEHIND, RENDER_DEFERRED, RENDER_FAILED, RENDERED, ROLLED_BACK,
+        ROLLED_OUT, SHARD_UNSERVED, State, Wait, WaitReason, Work, condition,
     },
     schedule::{Pair, View},
 };
@@ -75,6 +75,8 @@ impl Fleet {
             deployed.map(|_| asking.leaving(self)).or_else(|| work.map(|work| of_work(work, cluster)))?
         } else if let Some(held) = unrendered.clone().find(|it| it.cluster == member.name) {
             why(held.state, &held.reason, &held.message, None)
+        } else if let Some(wait) = deployed.and_then(|work| asking.wait_of_new_render(work)) {
+            asking.waiting(wait, self)
         } else if let Some(work) =
             deployed.filter(|work| Some(work.spec.revision) >= status.revision && !is_past(work, status))
         {
@@ -126,7 +128,7 @@ fn is_past(work: &Work, status: &BundleStatus) -> bool {
 }
 
 fn is_about_rendering(reason: &str) -> bool {
-    [RENDER_FAILED, "WaitingForAgent", "NotOrdered"].contains(&reason)
+    [RENDER_FAILED, RENDER_DEFERRED, "WaitingForAgent", "NotOrdered"].contains(&reason)
 }
 
 fn unscheduled() -> Why {
@@ -173,6 +175,16 @@ struct Asking<'a> {
 }
 
 impl Asking<'_> {
+    /// For a cluster that has the revision, and waits for another render of it. Only the hub knows that it needs one.
+    fn wait_of_new_render(&self, work: &Work) -> Option<Wait> {
+        let listed = self.status.not_ready.first.iter().find(|it| it.cluster == *self.pair.cluster_name)?;
+        if listed.state != State::Pending || Some(work.spec.revision) != self.status.revision {
+            return None;
+        }
+        let reason: WaitReason = serde_json::from_value(listed.reason.as_str().into()).ok()?;
+        Some(reason.because(&listed.message))
+    }
+
     fn leaving(&self, view: &impl View) -> Why {
         let braked = self.status.awaiting.iter().find(|awaiting| awaiting.kind == ApprovalKind::Removal);
         let message = braked.map_or("it is about to be removed", |braked| &braked.message);
@@ -225,7 +237,8 @@ fn of_work(work: &Work, cluster: &Cluster) -> Why {
         return offline(placement.state, cluster, &placement.reason, &format!("{cut_off}{}", placement.message));
     }
     let approve = |what: &str| format!("hubctl approve {what} {name} --cluster {on} --id {}", id_for(&[work]));
-    let is_held = work.spec.terms.keep_all.is_some() && awaits_pruning(work);
+    let terms = &work.spec.terms;
+    let is_held = (terms.keep_all.is_some() || !terms.undecided.is_empty()) && awaits_pruning(work);
     let next = match placement.state {
         _ if placement.reason == HUB_BEHIND => Some(approve("restore")),
         State::Ready | State::Removing if is_held => Some(approve("prune")),

@@ -9,6 +9,7 @@ use fairlead_shared::{
     api::ImageScanSpec,
     content::Source,
     json::{self, text},
+    name::ONLY_COMPONENT,
     object::group_of,
 };
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ use self::{
     reach::target,
     schema::{ComparePatch, ImageScan, Matching, Options},
 };
-use crate::{Fault, directory::Directory, kustomize, overlay, recipe::ONLY_COMPONENT, tree, typed, yaml};
+use crate::{Fault, directory::Directory, kustomize, overlay, tree, typed, yaml};
 
 pub const CONFIGS: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 /// Where Fleet's agent looks for the account that a bundle names.

@@ -20,6 +20,8 @@ use crate::{
 pub const RENDERED: &str = "Rendered";
 /// The reason of a Bundle, or of its place on one cluster, whose render has failed.
 pub const RENDER_FAILED: &str = "RenderFailed";
+/// The reason of a Bundle's place on a cluster that has caused too many renders of late.
+pub const RENDER_DEFERRED: &str = "RenderDeferred";
 /// The reason of a Bundle whose clusters are to have an earlier revision than its spec.
 pub const ROLLED_BACK: &str = "RolledBack";
 /// A cluster is Ready at the latest revision, and so was every other target but those that were away before their order.
@@ -116,6 +118,18 @@ impl BundleSpec {
             depends_on: self.depends_on.clone(),
             rollout: self.rollout.clone(),
         }
+    }
+
+    /// The overrides that apply to a cluster, in order, each with its position.
+    pub fn overrides_for(&self, cluster: &Facts) -> Vec<(usize, &Override)> {
+        let mut matching = Vec::new();
+        for (index, one) in self.overrides.iter().enumerate().filter(|(_, one)| one.target().allows(cluster)) {
+            matching.push((index, one));
+            if one.last {
+                break;
+            }
+        }
+        matching
     }
 
     /// What a revision is made of: all but the reach and the pause.

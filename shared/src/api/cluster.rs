@@ -72,7 +72,7 @@ pub struct ClusterStatus {
     pub ready: String,
     #[serde(default)]
     pub bundles: Counts,
-    /// Bundles that the agent keeps in place although the hub has no Work for them.
+    /// Bundles that the agent keeps in place although the hub has no Work or no Bundle for them.
     #[serde(default, skip_serializing_if = "Listing::is_empty")]
     pub orphans: Listing<BundleName>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

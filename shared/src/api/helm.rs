@@ -170,6 +170,10 @@ pub struct Override {
 }
 
 impl Override {
+    pub fn concerns(&self, component: &str) -> bool {
+        self.component.as_deref().is_none_or(|named| named == component)
+    }
+
     pub fn target(&self) -> Target {
         Target {
             cluster_name: self.cluster_name.clone(),

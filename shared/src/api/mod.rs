@@ -7,6 +7,7 @@
 mod amend;
 mod bundle;
 mod cluster;
+mod deletion;
 mod git;
 mod group;
 mod helm;
@@ -26,8 +27,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    amend::*, bundle::*, cluster::*, git::*, group::*, helm::*, image::*, period::*, policy::*, report::*, request::*,
-    rollout::*, status::*, target::*, work::*,
+    amend::*, bundle::*, cluster::*, deletion::*, git::*, group::*, helm::*, image::*, period::*, policy::*, report::*,
+    request::*, rollout::*, status::*, target::*, work::*,
 };
 
 /// On a Work and a revision history: the Bundle that it belongs to.

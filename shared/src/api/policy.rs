@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-use crate::object::{CRD, NAMESPACE, ObjectId};
+use super::{DeletionPolicy, is_default};
+use crate::object::ObjectId;
 
 /// A component's policy replaces the Bundle's field by field, except that their `ignore` and `alsoDelete` lists add up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -69,11 +69,15 @@ pub enum OnRemove {
     Keep,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum AlsoDelete {
     Namespace,
     CustomResourceDefinition,
     TakenOver,
+}
+
+impl AlsoDelete {
+    pub const ALL: [Self; 3] = [Self::Namespace, Self::CustomResourceDefinition, Self::TakenOver];
 }
 
 /// Fields of the objects that match every one of `group`, `kind`, `namespace` and `name` that is given.
@@ -133,24 +137,12 @@ impl Policy {
     }
 
     pub fn on_remove_of(&self, id: &ObjectId) -> OnRemove {
-        let is_listed = |listed: &AlsoDelete| match listed {
-            AlsoDelete::Namespace => id.is(NAMESPACE),
-            AlsoDelete::CustomResourceDefinition => id.is(CRD),
-            AlsoDelete::TakenOver => false,
-        };
-        match self.on_remove() {
-            OnRemove::DeleteExceptData if self.also_delete.iter().any(is_listed) => OnRemove::DeleteAll,
-            on_remove => on_remove,
-        }
+        DeletionPolicy::of(self).on_remove_of(id)
     }
 
     /// Whether an object that was there before the Bundle is deleted like one that the Bundle made.
     pub fn deletes_taken_over(&self) -> bool {
-        match self.on_remove() {
-            OnRemove::DeleteAll => true,
-            OnRemove::DeleteExceptData => self.also_delete.contains(&AlsoDelete::TakenOver),
-            OnRemove::Keep => false,
-        }
+        DeletionPolicy::of(self).deletes_taken_over()
     }
 
     /// Whether nothing that happens to this object is drift.

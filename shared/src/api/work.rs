@@ -6,11 +6,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BUNDLE_LABEL, CONTENT_UNAVAILABLE, Cluster, Placement, Report, State, id_of, is_default};
+use super::{
+    BUNDLE_LABEL, CONTENT_UNAVAILABLE, Cluster, DeletionPolicies, Listing, Placement, Report, State, id_of, is_default,
+};
 use crate::{
     content::Digest,
     kube::{Path, Typed},
     name::{BundleName, ClusterName, GroupName},
+    object::ObjectId,
 };
 
 /// The reason of a removal that waits for its cluster.
@@ -42,6 +45,9 @@ pub struct WorkSpec {
     /// The content before this, which the agent may be sent a difference from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Digest>,
+    /// The cluster has had other content of this same revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rerendered: bool,
     /// Orders the Bundle's removal from the cluster, and says why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
@@ -65,6 +71,15 @@ pub struct Terms {
     /// Why nothing may be pruned or removed yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_all: Option<String>,
+    /// What the Bundle allows to be deleted now, where that may not be what the agent's content says. The more cautious counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Box<DeletionPolicies>>,
+    /// Objects that the content lacks only because the member's answers have changed. Pruning them needs approval. If not all are listed, all pruning does.
+    #[serde(default, skip_serializing_if = "Listing::is_empty")]
+    pub undecided: Listing<ObjectId>,
+    /// The content has changed only because the member's answers have. Replacing an object for that needs approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_member: bool,
     /// Someone has approved pruning, whether or not the revision is Ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prune_now: bool,
@@ -129,9 +144,12 @@ impl Work {
         status.map(|status| &status.report).filter(|report| report.state != State::Offline && report.reason != OFFLINE)
     }
 
-    /// Whether the agent has ever said that it has the revision of this order.
+    /// Whether the agent has ever said that it has the content of this order.
     pub fn has_reported(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.report.revision == Some(self.spec.revision))
+        let Some(status) = &self.status else { return false };
+        // A report names only the revision, which does not tell one render of it from the next.
+        let is_this_render = !self.spec.rerendered || Some(status.observed_generation) == self.metadata.generation;
+        status.report.revision == Some(self.spec.revision) && is_this_render
     }
 
     /// Whether the agent's last word was that it had carried this order out, even if the cluster has gone offline since.

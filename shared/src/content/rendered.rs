@@ -33,7 +33,7 @@ pub struct Rendered {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignore_conditions: Vec<Labels>,
     pub components: Vec<Component>,
-    /// Values from Secrets that are somewhere in the manifests, and must be in nothing that the agent says.
+    /// Values from Secrets, and those made from them, that are somewhere in the manifests, and must be in nothing that the agent says.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sensitive: Vec<String>,
     /// The UIDs of those Secrets. Without them, whoever sees this content's digest could try guesses against it.
@@ -120,7 +120,7 @@ pub struct Manifest {
 }
 
 /// Where a user wrote something: a file and line, or a field of the Bundle.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Origin(String);
 
@@ -150,7 +150,7 @@ impl Rendered {
 
     /// Hides every value that is known to come from a Secret.
     pub fn teach(&self, redactor: &mut Redactor) {
-        self.sensitive.iter().for_each(|value| redactor.learn(value.as_bytes()));
+        self.sensitive.iter().for_each(|value| redactor.learn_derived(value));
         for component in &self.components {
             let secrets =
                 component.with_hooks().filter(|it| it.text().contains(r#""kind":"Secret""#)).map(Manifest::object);
@@ -182,6 +182,19 @@ impl Manifest {
 
     pub fn text(&self) -> &str {
         self.object.get()
+    }
+
+    /// Its object's identity and API version. This costs less than [`Manifest::object`], since it builds no tree.
+    pub fn identity(&self) -> (ObjectId, String) {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            api_version: String,
+            kind: String,
+            metadata: crate::kube::watch::Head,
+        }
+        let Identity { api_version, kind, metadata } = serde_json::from_str(self.text()).unwrap_or_default();
+        (ObjectId::new(&api_version, &kind, &metadata.namespace, &metadata.name), api_version)
     }
 
     pub fn object(&self) -> Value {

@@ -35,7 +35,15 @@ pub fn dependencies(pair: &Pair, view: &impl View, earlier: &[BundleName]) -> Ve
     names
 }
 
-pub(super) fn wait(pair: &Pair, view: &impl View) -> Option<Wait> {
+/// Which revision of a dependency is good enough.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Accepts {
+    Current,
+    /// Also the earlier one that the dependency's rollout has given this cluster.
+    LastGood,
+}
+
+pub(super) fn wait(pair: &Pair, view: &impl View, accepts: Accepts) -> Option<Wait> {
     let mut path = vec![pair.name.clone()];
     if leads_back(&pair.reach.depends_on, view, &mut path, &mut HashSet::new()) {
         let names: Vec<_> = path.iter().map(|name| &**name).collect();
@@ -48,11 +56,17 @@ pub(super) fn wait(pair: &Pair, view: &impl View) -> Option<Wait> {
             None => format!("no Bundle matches the selector of dependsOn[{index}]"),
         });
         let missing = missing.map(|message| WaitReason::DependencyMissing.because(message));
-        missing.or_else(|| found.iter().find_map(|(name, bundle)| unready(pair, view, entry, name, bundle)))
+        missing.or_else(|| found.iter().find_map(|(name, bundle)| unready(pair, view, entry, (name, bundle), accepts)))
     })
 }
 
-fn unready(pair: &Pair, view: &impl View, entry: &Dependency, name: &BundleName, bundle: &Bundle) -> Option<Wait> {
+fn unready(
+    pair: &Pair,
+    view: &impl View,
+    entry: &Dependency,
+    (name, bundle): (&BundleName, &Bundle),
+    accepts: Accepts,
+) -> Option<Wait> {
     let work = view.work(name, pair.cluster_name).filter(|work| work.spec.removal.is_none());
     let state = match work {
         None if !bundle.spec.reach().includes(pair.facts) => {
@@ -61,6 +75,9 @@ fn unready(pair: &Pair, view: &impl View, entry: &Dependency, name: &BundleName,
         }
         // One change may need the other, so being Ready at an earlier revision is not enough.
         Some(work) if bundle.settled_revision() == Some(work.spec.revision) => work.placement(pair.cluster).state,
+        Some(work) if accepts == Accepts::LastGood && bundle.spec.rollout.is_some() => {
+            work.placement(pair.cluster).state
+        }
         _ => State::Pending,
     };
     let message = format!("it depends on Bundle {name}, which is {state} on this cluster");

@@ -39,8 +39,12 @@ pub struct Pair<'a> {
 }
 
 /// Whether a cluster may take a new revision, as far as it depends on that cluster alone.
+#[derive(Default)]
 pub struct Gate {
     pub closed: Option<Wait>,
+    /// It is closed only because a dependency's rollout has left that at its last good revision here. A cluster that
+    /// has nothing of this Bundle may then have its last good revision too.
+    pub admits_last_good: bool,
     /// When time alone will change that.
     pub until: Option<Timestamp>,
 }
@@ -53,8 +57,22 @@ impl Pair<'_> {
     }
 
     pub fn gate(&self, view: &impl View, now: Timestamp) -> Gate {
-        if let Some(wait) = self.pause().or_else(|| depends::wait(self, view)) {
-            return Gate { closed: Some(wait), until: None };
+        if self.pause().is_none()
+            && let Some(wait) = depends::wait(self, view, depends::Accepts::Current)
+        {
+            if depends::wait(self, view, depends::Accepts::LastGood).is_some() {
+                return Gate { closed: Some(wait), ..Gate::default() };
+            }
+            let Gate { closed, until, .. } = self.timetable(now);
+            return Gate { closed: Some(wait), admits_last_good: closed.is_none(), until };
+        }
+        self.timetable(now)
+    }
+
+    /// The pauses and windows alone, which also hold a new render of the revision that the cluster has.
+    pub fn timetable(&self, now: Timestamp) -> Gate {
+        if let Some(wait) = self.pause() {
+            return Gate { closed: Some(wait), ..Gate::default() };
         }
         let of_bundle = self.reach.rollout.as_ref().map_or(&[][..], |rollout| &rollout.windows);
         let mut closes = None;
@@ -69,9 +87,9 @@ impl Pair<'_> {
                 }
                 Err(cause) => (WaitReason::InvalidWindow.because(format!("{whose} {cause}")), None),
             };
-            return Gate { closed: Some(wait), until };
+            return Gate { closed: Some(wait), admits_last_good: false, until };
         }
-        Gate { closed: None, until: closes }
+        Gate { until: closes, ..Gate::default() }
     }
 
     /// The cluster's groups that have a say in what it gets.

@@ -227,6 +227,9 @@ spec:
                                     description: Only on a member. Defaults to the component's.
                                     nullable: true
                                     type: string
+                                  optional:
+                                    description: The same as `optional` on the entry.
+                                    type: boolean
                                 required:
                                 - name
                                 type: object
@@ -238,6 +241,11 @@ spec:
                                 - Hub
                                 - Member
                                 type: string
+                              optional:
+                                description: >-
+                                  A missing object, a missing key or an empty key gives no values. Without this,
+                                  each fails the render.
+                                type: boolean
                               secretKeyRef:
                                 nullable: true
                                 properties:
@@ -251,6 +259,9 @@ spec:
                                     description: Only on a member. Defaults to the component's.
                                     nullable: true
                                     type: string
+                                  optional:
+                                    description: The same as `optional` on the entry.
+                                    type: boolean
                                 required:
                                 - name
                                 type: object
@@ -1757,7 +1768,9 @@ spec:
                 format: int64
                 type: integer
               orphans:
-                description: Bundles that the agent keeps in place although the hub has no Work for them.
+                description: >-
+                  Bundles that the agent keeps in place although the hub has no Work or no Bundle
+                  for them.
                 properties:
                   first:
                     items:
@@ -2894,6 +2907,9 @@ spec:
                 - Orphaned
                 nullable: true
                 type: string
+              rerendered:
+                description: The cluster has had other content of this same revision.
+                type: boolean
               revision:
                 format: uint32
                 minimum: 0.0
@@ -2909,6 +2925,11 @@ spec:
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  byMember:
+                    description: >-
+                      The content has changed only because the member's answers have. Replacing an
+                      object for that needs approval.
+                    type: boolean
                   halted:
                     description: >-
                       The revision has failed elsewhere, so an agent that has not begun on it must
@@ -2922,12 +2943,101 @@ spec:
                     description: Why nothing may be pruned or removed yet.
                     nullable: true
                     type: string
+                  policy:
+                    description: >-
+                      What the Bundle allows to be deleted now, where that may not be what the
+                      agent's content says. The more cautious counts.
+                    nullable: true
+                    properties:
+                      bundle:
+                        description: The Bundle's own.
+                        properties:
+                          alsoDelete:
+                            items:
+                              enum:
+                              - Namespace
+                              - CustomResourceDefinition
+                              - TakenOver
+                              type: string
+                            type: array
+                          dryRun:
+                            description: The mode is DryRun, so nothing is changed at all.
+                            type: boolean
+                          onRemove:
+                            enum:
+                            - DeleteAll
+                            - DeleteExceptData
+                            - Keep
+                            type: string
+                          recreate:
+                            type: boolean
+                        type: object
+                      components:
+                        additionalProperties:
+                          description: What a policy allows to be deleted.
+                          properties:
+                            alsoDelete:
+                              items:
+                                enum:
+                                - Namespace
+                                - CustomResourceDefinition
+                                - TakenOver
+                                type: string
+                              type: array
+                            dryRun:
+                              description: The mode is DryRun, so nothing is changed at all.
+                              type: boolean
+                            onRemove:
+                              enum:
+                              - DeleteAll
+                              - DeleteExceptData
+                              - Keep
+                              type: string
+                            recreate:
+                              type: boolean
+                          type: object
+                        description: >-
+                          Those of its components, with the Bundle's and the cluster's overrides merged
+                          in.
+                        type: object
+                    type: object
                   pruneNow:
                     description: Someone has approved pruning, whether or not the revision is Ready.
                     type: boolean
                   rollback:
                     description: The cluster has had a later revision, so no Job or hook runs for this one.
                     type: boolean
+                  undecided:
+                    description: >-
+                      Objects that the content lacks only because the member's answers have changed.
+                      Pruning them needs approval. If not all are listed, all pruning does.
+                    properties:
+                      first:
+                        items:
+                          description: "An object's group, kind, namespace and name. The version is no part of it: it is one view of the same object."
+                          properties:
+                            group:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              description: Empty for an object that is not namespaced.
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                        type: array
+                      total:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - first
+                    - total
+                    type: object
                 type: object
             required:
             - bundle
