@@ -5,19 +5,21 @@ use std::{net::SocketAddr, sync::Arc};
 use anyhow::{Context, bail};
 use fairlead_shared::{
     address::Address,
-    kube::{Kube, labelled},
-    lease::{Claimant, Loss},
+    kube::{ApiError, Kube, MERGE_PATCH, Typed, labelled},
+    lease::{self, Claimant, Loss},
     name::{ClusterName, Workspace},
     retry::patiently,
     server::{self, Admin},
     token::Token,
 };
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace};
 use prometheus_client::registry::Registry;
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
 
 use crate::{
     link::{Identity, Link},
-    member::{AccountPattern, Member, Metrics, Rights, follow_platform, parse_account},
+    member::{AccountPattern, Member, Metrics, Rights, admission, follow_platform, parse_account},
     record::Records,
     work::Works,
 };
@@ -72,40 +74,84 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let namespace = &*options.system_namespace;
     let rights = Rights::new(namespace, options.default_service_account, options.allowed_service_accounts);
-    let member = Arc::new(Member::new(kube.clone(), rights, metrics));
     let mut lease = Claimant::new(kube.clone(), labelled(namespace, LEASE, []), admin.holder());
+    let link = async || {
+        let identity = patiently("load its identity", async || Identity::load(&kube, namespace).await).await?;
+        Link::new(options.hub.clone(), options.cluster.clone(), token.clone(), identity, admin.clone())
+    };
 
     let serve = async {
-        patiently("create its namespace", async || kube.ensure_own_namespace(namespace).await).await;
-        let link = async || {
-            let identity = patiently("load its identity", async || Identity::load(&kube, namespace).await).await?;
-            Link::new(options.hub.clone(), options.cluster.clone(), token.clone(), identity, admin.clone())
-        };
-        let records = Records::new(kube.clone(), namespace);
-        if !patiently("take its lease", async || lease.attempt().await).await {
+        patiently("create its namespace", async || ensure_namespace(&kube, namespace).await).await;
+        if !patiently("take its lease", async || attempt_lease(&mut lease, &kube, namespace).await).await {
+            let records = Records::new(kube.clone(), namespace);
             tokio::select! {
                 () = lease.acquire() => {}
+                () = keep_lease_writable(&kube, namespace) => {}
                 Err(refused) = stand_by(link().await?, &kube, &records, &admin) => return Err(refused),
             }
         }
-        let link = link().await?;
-        let stored = patiently("load its records", async || records.load().await).await;
-        let works = Works::start(member.clone(), records, stored);
-
-        tokio::select! {
-            refused = link.run(&member, &works) => refused,
-            () = follow_platform(&kube, |platform| works.set_platform(platform)) => Ok(()),
-            taken = keep_lease(&mut lease, &member, &works) => taken,
+        loop {
+            let member = Arc::new(Member::new(kube.clone(), rights.clone(), metrics.clone()));
+            work_until_restored(member, link().await?, &mut lease).await?;
+            tracing::warn!(
+                "the cluster has been restored to an earlier state, so the agent starts again from its records"
+            );
         }
     };
     let result = tokio::select! {
         result = serve => result,
-        () = member.events.deliver(&kube) => Ok(()),
         () = stop.cancelled() => Ok(()),
     };
-    member.stop.cancel();
     lease.release().await;
     result
+}
+
+/// Does the agent's work, all of which has stopped when this ends or is dropped.
+async fn work_until_restored(member: Arc<Member>, link: Link, lease: &mut Claimant) -> anyhow::Result<()> {
+    let _stop = member.stop.clone().drop_guard();
+    let records = Records::new(member.kube.clone(), &member.rights.namespace);
+    let stored = patiently("load its records", async || records.load().await).await;
+    member.workspaces.lock().current = link.workspace();
+    let works = Works::start(member.clone(), records.clone(), stored);
+    tokio::select! {
+        () = records.restored() => Ok(()),
+        Err(refused) = link.run(&member, &works) => Err(refused),
+        Err(taken) = keep_lease(lease, &member, &works) => Err(taken),
+        () = follow_platform(&member.kube, |platform, down| works.set_platform(platform, down)) => Ok(()),
+        () = member.events.deliver(&member.kube) => Ok(()),
+    }
+}
+
+/// It is read first, since a webhook may refuse the creation even of a namespace that exists.
+async fn ensure_namespace(kube: &Kube, namespace: &str) -> Result<(), ApiError> {
+    match kube.get::<Namespace>("", namespace).await {
+        Ok(Some(_)) => Ok(()),
+        _ => kube.ensure_own_namespace(namespace).await,
+    }
+}
+
+async fn attempt_lease(lease: &mut Claimant, kube: &Kube, namespace: &str) -> Result<bool, ApiError> {
+    let attempt = lease.attempt().await;
+    if attempt.is_err() {
+        clear_way_to_lease(kube, namespace).await;
+    }
+    attempt
+}
+
+/// For a standby, whose Lease may have lapsed because a webhook refuses it to any agent.
+async fn keep_lease_writable(kube: &Kube, namespace: &str) {
+    loop {
+        tokio::time::sleep(lease::DURATION).await;
+        clear_way_to_lease(kube, namespace).await;
+    }
+}
+
+/// A renewal gives up before a webhook that hangs does. So a dry run finds out which one that is.
+async fn clear_way_to_lease(kube: &Kube, namespace: &str) {
+    let path = Lease::collection(namespace).join(LEASE).query("dryRun", "All");
+    if let Err(error) = kube.patch(&path, MERGE_PATCH, &json!({"spec": {"leaseTransitions": 0}})).await {
+        admission::exempt_own_state(kube, namespace, &error).await;
+    }
 }
 
 /// A rolling update ends the old pod once the new one is ready. So this says so only when it could do that pod's work.
@@ -123,7 +169,9 @@ async fn keep_lease(lease: &mut Claimant, member: &Member, works: &Works) -> any
         tracing::warn!(%error, "cannot renew the lease");
         member.set_cut_off(true);
         works.set_unreachable(Some(error.to_string()));
-        if !patiently("renew its lease", async || lease.attempt().await).await {
+        if !patiently("renew its lease", async || attempt_lease(lease, &member.kube, &member.rights.namespace).await)
+            .await
+        {
             break;
         }
         member.set_cut_off(false);

@@ -23,7 +23,11 @@ pub const KEEPALIVE: Duration = Duration::from_secs(10);
 
 impl Greeting {
     pub fn ours() -> Self {
-        Self { protocol: PROTOCOL, capabilities: Vec::new(), version: env!("CARGO_PKG_VERSION").to_owned() }
+        Self {
+            protocol: PROTOCOL,
+            capabilities: vec![DELETION_TERMS.into()],
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+        }
     }
 
     /// Says why we cannot talk to the sender of this greeting, if we cannot.

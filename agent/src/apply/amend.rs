@@ -173,8 +173,14 @@ impl Amending {
             None => writer.apply(wanted, Some(&current), Effect::DryRun).await?,
         };
         let hides_values = self.watched.iter().any(|(id, _)| id.is(SECRET));
-        let describer =
-            Describer { live: &current.object, hides_values, redactor, earlier: &self.progress.verdict.drift };
+        let describer = Describer {
+            live: &current.object,
+            manifest: wanted,
+            hides_values,
+            is_others: false,
+            redactor,
+            earlier: &self.progress.verdict.drift,
+        };
         let drift: Listing<_> = describer.describe(&fields::differences(&baseline.object, &current.object, &manager));
         if mode == Mode::DryRun {
             return Ok(Verdict::previewed(None, drift));

@@ -7,7 +7,6 @@ use fairlead_shared::{
     content::{Component, Manifest},
     object::{JOB, ObjectId},
 };
-use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::{
@@ -55,21 +54,12 @@ pub struct Item {
     memory: Memory,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Type {
-    api_version: String,
-    kind: String,
-    metadata: fairlead_shared::kube::watch::Head,
-}
-
 impl Item {
     pub fn new(manifest: Manifest, work: &Arc<Notify>) -> Self {
-        let Type { api_version, kind, metadata } = serde_json::from_str(manifest.text()).unwrap_or_default();
-        let id = ObjectId::new(&api_version, &kind, &metadata.namespace, &metadata.name);
+        let (id, api_version) = manifest.identity();
         // The hub refuses these too. The agent does not count on that.
         let defect = match () {
-            () if api_version.is_empty() || kind.is_empty() => {
+            () if api_version.is_empty() || id.kind.is_empty() => {
                 Some((ApplyResult::DecodingErred, "it is not an object"))
             }
             () if id.name.is_empty() => Some((ApplyResult::FoundGenerateNames, "it has no metadata.name")),
@@ -165,8 +155,7 @@ impl Item {
     /// the real apply, since it may be met by then.
     pub async fn vet(&self, pass: &Pass<'_>) -> Result<(), Failure> {
         let Some(tracker) = &self.tracker else { return Ok(()) };
-        let (writer, _turn) =
-            (Writer { pass, id: &self.id, tracker, manager: MANAGER }, pass.member.turns.acquire().await);
+        let (writer, _turn) = (Writer { pass, id: &self.id, tracker, manager: MANAGER }, pass.turn().await);
         match writer.apply(&compose::normalise(&self.id, self.manifest.object()), None, Effect::DryRun).await {
             Err(failure) if failure.result == ApplyResult::DecodingErred => Err(self.placed(failure)),
             _ => Ok(()),
@@ -198,8 +187,8 @@ impl Item {
         }
 
         let _turns = match claim {
-            Some(claim) => (Some(claim.turn().await), pass.member.turns.acquire().await),
-            None => (None, pass.member.turns.acquire().await),
+            Some(claim) => (Some(claim.turn().await), pass.turn().await),
+            None => (None, pass.turn().await),
         };
         self.progress.due = None;
         let mut visit = Visit {
@@ -254,10 +243,14 @@ impl Item {
             _ => verdict,
         });
         // An object without our label is not in the watch for ours.
-        let is_labelled =
-            if mode == Mode::DryRun { Some(false) } else { current.as_ref().map(|it| marks::is_labelled(&it.object)) };
-        if let Some(scope) =
-            is_labelled.map(|is| if is { Scope::Managed } else { Scope::Namespace(self.id.namespace.clone()) })
+        let is_left_missing = result.as_ref().is_ok_and(|verdict| verdict.apply == ApplyResult::FoundDrifts);
+        let scope = match &current {
+            Some(current) if mode != Mode::DryRun && marks::is_labelled(&current.object) => Some(Scope::Managed),
+            // Nor would it have the label if someone made it again by hand.
+            None if mode != Mode::DryRun => is_left_missing.then(|| Scope::Namespace(self.id.namespace.clone())),
+            _ => Some(Scope::Namespace(self.id.namespace.clone())),
+        };
+        if let Some(scope) = scope
             && let Some(tracker) = self.tracker.as_ref().filter(|tracker| *tracker.scope() != scope)
         {
             self.tracker = Some(pass.member.watches.track(tracker.resource(), scope, &self.id, &self.bell));

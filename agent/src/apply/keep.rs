@@ -12,7 +12,12 @@ use fairlead_shared::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Current, Effect, Failure, FailureKind, MANAGER, Verdict, Writer, compose, visit::Visit, write::replace};
+use super::{
+    Current, Effect, Failure, FailureKind, MANAGER, Verdict, Writer, compose,
+    marks::{self, Marks},
+    visit::Visit,
+    write::replace,
+};
 use crate::drift::{self, Autoscaler, Describer, REPLICAS, ScaledBy};
 
 impl Visit<'_> {
@@ -27,10 +32,8 @@ impl Visit<'_> {
         self.note_autoscaling(&manifest, live).await?;
         let undetected = |failure: Failure| failure.during(ApplyResult::FailedToRunDriftDetection);
         let mut baseline = match self.baseline(current, holder, adopted).await {
-            // It has drifted so far that the manifest no longer applies to it.
-            Err(failure) if failure.kind == FailureKind::Invalid && self.mode() == Default::default() => {
-                let wanted = self.compose(Some(current), holder, adopted).await?;
-                return self.replace(&wanted, current, Some(failure)).await;
+            Err(failure) if failure.kind == FailureKind::Invalid => {
+                return self.keep_without_baseline(current, holder, adopted, undetected(failure)).await;
             }
             baseline => baseline.map_err(undetected)?,
         };
@@ -45,7 +48,8 @@ impl Visit<'_> {
             json::set(&mut baseline, REPLICAS, scaled.into());
         }
 
-        let changed = fields::differences(&baseline, live, MANAGER);
+        let mut changed = fields::differences(&baseline, live, MANAGER);
+        changed.retain(|difference| !marks::is_workspace(&difference.pointer));
         let added = self.additions(&baseline, current).await.map_err(undetected)?;
         if changed.is_empty() && added.is_empty() {
             self.entry.stored = self.entry.stored.or_else(|| Some(drift::fingerprint(live, &self.ignored())));
@@ -58,6 +62,30 @@ impl Visit<'_> {
         }
         let mended =
             self.mend(current, holder, adopted, [removals(&added), restorations(&changed, &baseline, live)]).await;
+        self.repaired(&drift, mended)
+    }
+
+    /// For an object that has drifted so far that the manifest no longer applies to it. The manifest stands in for the
+    /// baseline, so that a restarted agent does what a running one would.
+    async fn keep_without_baseline(
+        &mut self,
+        current: &Current,
+        holder: &BundleName,
+        adopted: bool,
+        refusal: Failure,
+    ) -> Result<Verdict, Failure> {
+        let wanted = self.compose(Some(current), holder, adopted).await?;
+        let changed = drift::plain_differences(&wanted, &current.object);
+        // Then it is not the object that has changed, but what the server accepts.
+        if changed.is_empty() {
+            return Err(refusal);
+        }
+        let drift = self.describe(&current.object, &changed);
+        if let Some(verdict) = self.forbear(&current.object, &drift) {
+            return Ok(verdict);
+        }
+        let preparations = [Vec::new(), restorations(&changed, &wanted, &current.object)];
+        let mended = self.mend(current, holder, adopted, preparations).await;
         self.repaired(&drift, mended)
     }
 
@@ -144,8 +172,18 @@ impl Visit<'_> {
     }
 
     pub(super) fn describe(&self, live: &Value, differences: &[Difference]) -> Listing<Drift> {
-        let (hides_values, redactor) = (self.writer.id.is(SECRET), self.writer.pass.redactor);
-        Describer { live, hides_values, redactor, earlier: &self.progress.verdict.drift }.describe(differences)
+        let Writer { pass, id, .. } = self.writer;
+        let marks = Marks::of(id, live);
+        let describer = Describer {
+            live,
+            manifest: &self.manifest.object(),
+            hides_values: id.is(SECRET),
+            is_others: marks.holder.as_ref().is_some_and(|it| it != pass.bundle)
+                || pass.other_workspace(&marks).is_some(),
+            redactor: pass.redactor,
+            earlier: &self.progress.verdict.drift,
+        };
+        describer.describe(differences)
     }
 
     pub(super) fn ignored(&self) -> Vec<String> {

@@ -9,19 +9,26 @@ pub mod compose;
 mod item;
 mod keep;
 pub mod marks;
+mod predecessor;
+mod refusal;
 mod verdict;
 mod visit;
 mod waves;
 mod write;
 
+use std::collections::BTreeSet;
+
 use fairlead_shared::{
     api::{Drift, Repair, Terms},
-    name::BundleName,
+    name::{BundleName, Workspace},
     object::ObjectId,
     redact::Redactor,
 };
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::Instant,
+};
 
 pub use self::{
     amend::{Amending, restore},
@@ -31,6 +38,7 @@ pub use self::{
     write::{Current, Effect, Writer},
 };
 use crate::{
+    delete::{Censuses, Users},
     health::Rules,
     member::{Actor, Deed, Member, Note, Resource},
     record::Ledger,
@@ -54,6 +62,12 @@ pub struct Pass<'a> {
     pub inherited: Mutex<Vec<String>>,
     pub began: Instant,
     pub diary: Mutex<Diary>,
+    /// The one [turn](Pass::turn) that no other Work can take.
+    pub own_turn: Semaphore,
+    pub censuses: Censuses,
+    pub users: Users,
+    /// The admission webhooks and policies that have refused a write.
+    pub refusers: Mutex<BTreeSet<String>>,
 }
 
 /// What a pass has done.
@@ -61,9 +75,27 @@ pub struct Pass<'a> {
 pub struct Diary {
     pub notes: Vec<Note>,
     pub repairs: Vec<Repair>,
+    /// The objects whose replacement waits for approval.
+    pub undecided: Vec<ObjectId>,
 }
 
 impl Pass<'_> {
+    /// Waits for leave to handle one object. However many Works hang on a slow webhook, this one can go on.
+    pub async fn turn(&self) -> SemaphorePermit<'_> {
+        let turn = tokio::select! {
+            biased;
+            turn = self.own_turn.acquire() => turn,
+            turn = self.member.turns.acquire() => turn,
+        };
+        turn.expect("neither is ever closed")
+    }
+
+    /// The workspace that these marks name, if that is another agent's on the same member.
+    pub fn other_workspace<'m>(&self, marks: &'m marks::Marks) -> Option<&'m Workspace> {
+        let own = self.member.workspaces.lock();
+        marks.workspace.as_ref().filter(|it| own.current.as_ref() != Some(*it) && !own.recorded.contains(*it))
+    }
+
     pub fn note(&self, deed: Deed, id: &ObjectId, api_version: &str, uid: Option<&str>, message: &str) {
         let (bundle, id, message) = (self.bundle.clone(), id.clone(), self.redactor.scrub(message.into()));
         let note = Note { deed, bundle, id, api_version: api_version.into(), uid: uid.map(Into::into), message };

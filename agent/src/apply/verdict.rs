@@ -5,13 +5,16 @@ use std::time::Duration;
 use fairlead_shared::{
     api::{ApplyResult, DiffResult, Drift, Listing, MESSAGE_BYTES, State},
     kube::ApiError,
-    object::{ObjectId, SECRET},
+    object::ObjectId,
     redact::Redactor,
     retry::Retry,
     text::cut,
 };
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::time::Instant;
+
+use super::refusal;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
@@ -104,14 +107,19 @@ impl Failure {
     }
 
     pub fn api(id: &ObjectId, error: &ApiError) -> Self {
+        Self::api_about(id, error, &Value::Null, &Redactor::default())
+    }
+
+    /// For a request that has `sent` an object, some of whose values the `redactor` may know to come from a Secret.
+    pub fn api_about(id: &ObjectId, error: &ApiError, sent: &Value, redactor: &Redactor) -> Self {
         let Some(status) = error.status() else { return Self::passing(error.to_string()) };
-        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let mut causes = status.details.iter().flat_map(|details| &details.causes);
         // Server-side apply has no code for a manifest that does not fit its schema: it says 500.
         let misfit =
             status.message.strip_prefix("failed to create typed patch object").and_then(|rest| rest.split_once("): "));
         let kind = match status.code {
             _ if misfit.is_some() => FailureKind::Lasting,
-            _ if causes.clone().any(|cause| cause.reason == "NamespaceTerminating") => FailureKind::Passing,
+            _ if causes.any(|cause| cause.reason == "NamespaceTerminating") => FailureKind::Passing,
             404 if status.details.as_ref().is_some_and(|details| details.kind == "namespaces") => {
                 FailureKind::NoNamespace
             }
@@ -122,25 +130,7 @@ impl Failure {
             _ => FailureKind::Passing,
         };
         let message = misfit.map_or(&*status.message, |(_, what)| what);
-        // A validator or a webhook may quote any part of a Secret, in any form. Only what is known to be free of values
-        // is passed on.
-        let is_harmless = status.code == 404
-            || message.contains(" is forbidden: User \"")
-                && message.contains("\" cannot ")
-                && !message.contains("denied")
-            || message.ends_with(": field not declared in schema") && !message.contains('\n');
-        let message = if !id.is(SECRET) || is_harmless {
-            message.into()
-        } else {
-            let fields: Vec<_> =
-                causes.map(|cause| format!("{} {}", cause.reason, cause.field).trim().to_owned()).collect();
-            format!(
-                "refused with {} {} [{}]; the rest is hidden, since it may quote the Secret",
-                status.code,
-                status.reason,
-                fields.join(", ")
-            )
-        };
+        let message = refusal::describe(id, error, message, sent, redactor);
         Self {
             result: if misfit.is_some() { ApplyResult::DecodingErred } else { ApplyResult::FailedToApply },
             message,

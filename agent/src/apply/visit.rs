@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_shared::{
-    api::{ApplyResult, Listing, Mode, OnRemove, State, Takeover},
+    api::{ApplyResult, Listing, Mode, State, Takeover},
     content::{Component, Manifest},
     fields,
     json::{items, text},
@@ -15,16 +15,18 @@ use serde_json::Value;
 use super::{
     Current, Effect, Failure, FailureKind, Gate, MANAGER, Progress, Verdict, Writer, compose,
     marks::{self, Marks},
+    predecessor,
 };
 use crate::{
+    delete::{Decision, Obstacle, Policies, Purpose, may_delete},
     drift::{self, Contest},
     health,
     member::{Claim, Deed, Live, Seen, Tracker},
-    prune,
     record::{Entry, Finish, Hash},
 };
 
 const SHARED_DIFFERS: &str = "SharedDiffers";
+const NOT_TAKEN_OVER: &str = "NotTakenOver";
 
 /// What the agent knows of an object beyond its record. It is rebuilt after a restart.
 #[derive(Default)]
@@ -56,6 +58,12 @@ pub fn note_finish(id: &ObjectId, job: &Current, entry: &mut Entry) {
     }
 }
 
+/// Whether a CRD may have objects stored in a version that this manifest of it lacks. Kubernetes refuses such a manifest.
+fn stores_later_version(live: &Value, manifest: &Value) -> bool {
+    let is_declared = |stored: &Value| items(&manifest["spec"]["versions"]).iter().any(|it| it["name"] == *stored);
+    !items(&live["status"]["storedVersions"]).iter().all(is_declared)
+}
+
 pub struct Visit<'a> {
     pub writer: Writer<'a>,
     pub component: &'a Component,
@@ -80,6 +88,10 @@ impl Visit<'_> {
         self.current = if is_presumed { None } else { self.writer.look().await? };
         let current = self.current.clone();
         let marks = current.as_ref().map(|current| Marks::of(id, &current.object)).unwrap_or_default();
+        if let Some(workspace) = pass.other_workspace(&marks) {
+            let message = format!("a Bundle of workspace {workspace} holds it: {}", marks::how_to_release());
+            return Ok(Verdict::new(State::Failed, NOT_TAKEN_OVER, ApplyResult::NotTakenOver, message));
+        }
 
         if gate == Gate::Closed
             && ![self.entry.applied, marks.applied].contains(&Some(self.hash))
@@ -113,10 +125,17 @@ impl Visit<'_> {
 
         let Some(current) = current else { return self.absent(holder).await };
 
+        if pass.terms.rollback && id.is(CRD) && stores_later_version(&current.object, &self.manifest.object()) {
+            return Ok(Verdict::applied());
+        }
+
         let is_done_job = self.entry.finished.is_some() && self.entry.applied == Some(self.hash);
         if let Some(why) = current.terminating() {
             return Ok(if is_done_job { Verdict::applied() } else { Verdict::waiting(why) });
         } else if !self.is_delivered(&marks) && self.entry.uid.as_deref() != Some(current.uid()) {
+            if let Some(verdict) = self.leave_remade(&current, holder).await? {
+                return Ok(verdict);
+            }
             return self.take_over(&current, holder).await;
         }
         let adopted = marks.adopted || self.entry.adopted && self.entry.uid.as_deref() == Some(current.uid());
@@ -168,9 +187,26 @@ impl Visit<'_> {
         self.repaired(&drift, created)
     }
 
+    /// An object that someone has deleted and made again differently has drifted. Where drift is not repaired, taking it
+    /// over would be a repair.
+    async fn leave_remade(&mut self, current: &Current, holder: &BundleName) -> Result<Option<Verdict>, Failure> {
+        let is_repaired =
+            self.mode() == Mode::Enforce && marks::hold(&current.object, &self.writer.pass.terms).is_none();
+        if is_repaired || self.entry.applied != Some(self.hash) {
+            return Ok(None);
+        }
+        let wanted = self.compose(Some(current), holder, true).await?;
+        let differences = match self.preview(&wanted, current).await {
+            Err(failure) if failure.kind == FailureKind::Invalid => drift::plain_differences(&wanted, &current.object),
+            previewed => previewed.map_err(|failure| failure.during(ApplyResult::FailedToRunDriftDetection))?,
+        };
+        let drift = self.describe(&current.object, &differences);
+        Ok(if drift.is_empty() { None } else { self.forbear(&current.object, &drift) })
+    }
+
     async fn take_over(&mut self, current: &Current, holder: &BundleName) -> Result<Verdict, Failure> {
         let (policy, metadata) = (&self.component.policy, &current.object["metadata"]);
-        let refuse = |message: String| Verdict::new(State::Failed, "NotTakenOver", ApplyResult::NotTakenOver, message);
+        let refuse = |message: String| Verdict::new(State::Failed, NOT_TAKEN_OVER, ApplyResult::NotTakenOver, message);
         let is_makeshift = metadata["annotations"][marks::MADE_FOR].is_string();
         // What Helm installed as this release is the release's, and taking it over is an upgrade.
         let release =
@@ -196,7 +232,8 @@ impl Visit<'_> {
             let message = format!("it belongs to {kind} {name}: policy.allowCoOwnership would share it");
             return Ok(Verdict::new(State::Failed, "FailedToTakeOver", ApplyResult::FailedToTakeOver, message));
         }
-        let wanted = self.compose(Some(current), holder, !is_released).await?;
+        let is_ours_now = is_released || predecessor::would_have_pruned(self.writer.id, &current.object);
+        let wanted = self.compose(Some(current), holder, !is_ours_now).await?;
         if takeover == Takeover::IfNoDiff {
             const DIFFERS: &str = "it was already there and differs, so it needs `policy.takeover: Always`";
             let differences = match self.preview(&wanted, current).await {
@@ -247,30 +284,28 @@ impl Visit<'_> {
     ) -> Result<T, Failure> {
         let Writer { pass, id, .. } = self.writer;
         self.writer.could_create(wanted).await?;
-        let refused = |advice: &str| {
-            let cause = refusal.as_ref().map_or("", |refusal| &refusal.message);
-            Failure { kind: FailureKind::Invalid, ..Failure::lasting(format!("{advice}: {cause}")) }
+        let cause = refusal.as_ref().map_or("", |refusal| &refusal.message);
+        let refused = |why: String| {
+            let message = format!("it cannot be changed in place, and {why}: {cause}");
+            Failure { kind: FailureKind::Invalid, ..Failure::lasting(message) }
         };
-        let on_remove = self.component.policy.on_remove();
-        if let Some(annotation) = Marks::of(id, &over.object).keep {
-            return Err(refused(&format!("it cannot be changed in place, and {annotation} forbids replacing it")));
-        } else if self.is_finished_job(over) {
-        } else if id.holds_data() {
-            return Err(refused("it cannot be changed in place, and is never replaced, since that would lose data"));
-        } else if self.component.policy.recreate != Some(true) && id.is(JOB) {
-            return Err(Failure::passing(
-                "it will be replaced once it has finished; `policy.recreate: true` would not wait",
-            ));
-        } else if self.component.policy.recreate != Some(true) {
-            return Err(refused("it cannot be changed in place, and `policy.recreate: true` would replace it"));
-        } else if on_remove != OnRemove::DeleteAll
-            && prune::claim_owners(pass, &id.namespace).await?.contains(over.uid())
-        {
-            return Err(refused(
-                "it cannot be changed in place, and replacing it would delete the volume claims that it owns",
-            ));
-        }
-        self.writer.delete(over.uid(), over.version(), "Background").await?;
+        let purpose = if self.is_finished_job(over) { Purpose::Rerun } else { Purpose::Replace };
+        let case = self.writer.case(over, purpose, Policies::of_component(self.component, &pass.terms)).await?;
+        let permit = match may_delete(&case) {
+            Decision::Delete(permit) => permit,
+            Decision::Keep(_) if id.is(JOB) && purpose == Purpose::Replace && case.keep_mark.is_none() => {
+                let message = "it will be replaced once it has finished; `policy.recreate: true` would not wait";
+                return Err(Failure::passing(message));
+            }
+            Decision::Keep(why) => return Err(refused(why)),
+            Decision::Wait(obstacle) => {
+                if obstacle == Obstacle::Undecided {
+                    pass.diary.lock().undecided.push(id.clone());
+                }
+                return Err(refused(format!("is not replaced yet, since {obstacle}")));
+            }
+        };
+        self.writer.delete(permit, "Background").await?;
         let api_version = &self.writer.tracker.resource().api_version;
         pass.note(Deed::Replaced, id, api_version, Some(over.uid()), "deleted, to be created with its new manifest");
         (self.entry.applied, self.entry.finished, self.entry.previous) = (None, None, None);
@@ -320,6 +355,9 @@ impl Visit<'_> {
             self.leave_to_autoscaler(&mut wanted, &current.object).await?;
         }
         marks::stamp(&mut wanted, id, holder, self.hash, adopted);
+        if let Some(workspace) = &self.writer.pass.member.workspaces.lock().current {
+            marks::stamp_workspace(&mut wanted, workspace);
+        }
         Ok(wanted)
     }
 

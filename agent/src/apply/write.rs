@@ -6,13 +6,16 @@ use bytes::Bytes;
 use fairlead_shared::{
     api::ApplyResult,
     json::{self, items, text},
-    kube::{APPLY_PATCH, JSON_PATCH, Kube, Path},
+    kube::{APPLY_PATCH, ApiError, JSON_PATCH, Kube, Path},
     object::ObjectId,
 };
 use serde_json::{Value, json};
 
 use super::{Failure, Pass, compose, marks, verdict::FailureKind};
-use crate::member::{Live, Tracker};
+use crate::{
+    delete::{Case, Dependent, Permit, Policies, Purpose},
+    member::{Live, Tracker, admission},
+};
 
 /// No object has this version. An apply that names a version creates the object if there is none, and conflicts if there
 /// is one with another, so this makes it create-only without a read before it.
@@ -147,20 +150,50 @@ impl Writer<'_> {
     pub async fn could_create(&self, wanted: &Value) -> Result<(), Failure> {
         let path = self.tracker.resource().collection(&self.id.namespace).query("dryRun", "All");
         match self.pass.actor.kube().await?.post(&path.query("fieldValidation", "Strict"), wanted).await {
-            Err(error) if !error.is_conflict() => Err(Failure::api(self.id, &error)),
+            Err(error) if !error.is_conflict() => Err(self.refused(&error, wanted)),
             _ => Ok(()),
         }
     }
 
-    /// Deletes exactly this version of this object, and says whether it is gone already.
-    pub async fn delete(&self, uid: &str, version: &str, propagation: &str) -> Result<bool, Failure> {
-        let options =
-            json!({"propagationPolicy": propagation, "preconditions": {"uid": uid, "resourceVersion": version}});
+    /// The case for deleting an object that the Work still wants, or that is its hook.
+    pub async fn case(&self, current: &Current, purpose: Purpose, policies: Policies) -> Result<Case, Failure> {
+        let Self { pass, id, .. } = *self;
+        let census = pass.censuses.around(&pass.member.kube, id).await?;
+        let dependents: Vec<Dependent> =
+            census.dependents(id, &current.object, |_| false)?.into_iter().map(|(_, dependent)| dependent).collect();
+        let marks = marks::Marks::of(id, &current.object);
+        let claims = &pass.member.claims;
+        let holder =
+            marks.holder.clone().filter(|holder| holder != pass.bundle || pass.other_workspace(&marks).is_some());
+        let user = claims.other_user(id, pass.bundle).or(holder).map(|bundle| (bundle, "ships it"));
+        Ok(Case {
+            id: id.clone(),
+            uid: current.uid().into(),
+            version: current.version().into(),
+            purpose,
+            policies: Policies { left_by_others: marks.on_remove, ..policies },
+            keep_mark: marks.keep,
+            is_taken_over: marks.adopted,
+            is_beside_data: false,
+            is_agents_namespace: pass.member.rights.is_own_namespace(id),
+            other_bundle: user.or(claims.rehearser(id).map(|bundle| (bundle, "has it in a DryRun"))),
+            hold: marks::hold(&current.object, &pass.terms),
+            is_undecided: pass.terms.by_member,
+            is_approved: pass.terms.prune_now,
+            needed_by: None,
+            dependents,
+        })
+    }
+
+    /// Deletes exactly the version of the object that the permit is for, and says whether it is gone already.
+    pub async fn delete(&self, permit: Permit, propagation: &str) -> Result<bool, Failure> {
+        let options = json!({"propagationPolicy": propagation, "preconditions": permit.preconditions()});
         let deleted = self.pass.actor.kube().await?.delete(&self.tracker.resource().path(self.id), &options).await;
         self.tracker.doubt();
         // What stays for now is answered with itself, and a time of deletion.
-        let answer: Value = json::parse(&deleted.map_err(|error| Failure::api(self.id, &error))?.unwrap_or_default())
-            .unwrap_or_default();
+        let answer: Value =
+            json::parse(&deleted.map_err(|error| self.refused(&error, &Value::Null))?.unwrap_or_default())
+                .unwrap_or_default();
         Ok(answer["metadata"]["deletionTimestamp"].is_null())
     }
 
@@ -173,6 +206,7 @@ impl Writer<'_> {
                 let namespaces = Path::collection("v1", "namespaces", "");
                 match self.pass.actor.kube().await?.post(&namespaces, &json!({"metadata": metadata})).await {
                     Err(error) if !error.is_conflict() => {
+                        self.pass.refusers.lock().extend(admission::refusers(&error));
                         Err(Failure::lasting(format!("cannot create namespace {makeable}: {error}")))
                     }
                     _ => self.apply(wanted, None, Effect::Real).await,
@@ -183,15 +217,14 @@ impl Writer<'_> {
     }
 
     pub async fn send(&self, path: Path, kind: &'static str, body: &Value, effect: Effect) -> Result<Current, Failure> {
-        let answer: Bytes = self
-            .pass
-            .actor
-            .kube()
-            .await?
-            .patch(&path, kind, body)
-            .await
-            .map_err(|error| Failure::api(self.id, &error))?;
+        let answer: Bytes =
+            self.pass.actor.kube().await?.patch(&path, kind, body).await.map_err(|error| self.refused(&error, body))?;
         Current::new(self.id, if effect == Effect::Real { self.tracker.answered(&answer) } else { Live::new(&answer) })
+    }
+
+    fn refused(&self, error: &ApiError, sent: &Value) -> Failure {
+        self.pass.refusers.lock().extend(admission::refusers(error));
+        Failure::api_about(self.id, error, sent, self.pass.redactor)
     }
 
     pub fn path(&self, effect: Effect) -> Path {

@@ -6,6 +6,7 @@
 
 mod autoscaler;
 mod contest;
+mod plain;
 
 use fairlead_shared::{
     api::{ApplyResult, Drift, LISTED, Listing, Mode, State, Terms, VALUE_BYTES, status_time},
@@ -21,6 +22,7 @@ use tokio::time::Instant;
 pub use self::{
     autoscaler::{Autoscaler, REPLICAS, ScaledBy, owns_replicas, replicas},
     contest::Contest,
+    plain::plain_differences,
 };
 use crate::{
     apply::{AMENDER, MANAGER, Progress, Verdict, marks},
@@ -117,7 +119,11 @@ pub fn fingerprint(object: &Value, standing: &[String]) -> Hash {
 /// Turns differences into a report.
 pub struct Describer<'a> {
     pub live: &'a Value,
+    /// As it was written, before the server has rewritten any value.
+    pub manifest: &'a Value,
     pub hides_values: bool,
+    /// Another Bundle holds the object, and only that one knows which of its values come from a Secret.
+    pub is_others: bool,
     pub redactor: &'a Redactor,
     /// The last report, from which a difference that has not changed keeps its time.
     pub earlier: &'a Listing<Drift>,
@@ -138,13 +144,22 @@ impl Describer<'_> {
             Manager::all(self.live).filter(|manager| difference.found.is_some() && manager.owns(&difference.path));
         let owner = owners.max_by_key(|manager| manager.time());
         // Another Bundle's amendment may have copied a Secret that this Work knows nothing of.
-        let is_hidden = self.hides_values || owner.is_some_and(|owner| owner.name().starts_with(AMENDER));
+        let is_copied =
+            owner.is_some_and(|it| it.name().starts_with(AMENDER) || self.is_others && it.name() == MANAGER);
+        // Whatever stands in the place of a value from a Secret is likely to be that value, edited or from earlier.
+        let written = fields::resolve(self.manifest, &difference.path).map(|(_, value)| value);
+        let ours = [written, difference.wanted.as_ref().or(difference.found.as_ref())];
+        let is_derived = ours.into_iter().flatten().any(|value| self.redactor.is_derived(value));
+        let is_hidden = self.hides_values || is_copied || is_derived;
         let show = |value: &Value| match is_hidden {
             true => HIDDEN.into(),
             false => cut(self.redactor.scrub(value.to_string()), VALUE_BYTES),
         };
         let drift = Drift {
-            path: self.redactor.scrub(difference.pointer.clone()),
+            path: json::steps(&difference.pointer)
+                .into_iter()
+                .map(|step| json::step(&self.redactor.scrub(step)))
+                .collect(),
             wanted: difference.wanted.as_ref().map(show),
             found: difference.found.as_ref().map(show),
             by: owner.map(|owner| owner.name().into()),

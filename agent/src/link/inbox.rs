@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use anyhow::{Context, bail, ensure};
 use fairlead_proto::{Deploy, HubMessage, Read, Transfer, hub_message::Body, order};
 use fairlead_shared::{
-    api::{CONTENT_UNAVAILABLE, Terms},
+    api::{CONTENT_UNAVAILABLE, HealthRule, Terms},
     content::{Blob, Digest, LARGEST_BLOB},
     json,
     name::BundleName,
@@ -19,6 +19,8 @@ pub struct Order {
     pub ordered_at: i64,
     pub action: Action,
     pub terms: Terms,
+    /// Those in the hub's settings.
+    pub health_rules: Vec<HealthRule>,
 }
 
 #[derive(Clone, Debug)]
@@ -26,6 +28,8 @@ pub enum Action {
     Deploy {
         revision: u32,
         content: Blob,
+        /// The hub knows of no earlier content, so it cannot say why this lacks anything that the agent has.
+        is_first: bool,
     },
     Remove,
     /// An order that cannot be followed, with a reason and a message. Nothing changes because of it.
@@ -84,8 +88,14 @@ impl<'a> Inbox<'a> {
                         Ok(terms) => (action, terms),
                         Err(_) => (Some(too_old()), Terms::default()),
                     };
+                    let (action, health_rules) = match json::parse(&order.health_rules) {
+                        Ok(rules) => (action, rules),
+                        Err(_) if order.health_rules.is_empty() => (action, Vec::new()),
+                        Err(_) => (Some(too_old()), Vec::new()),
+                    };
+                    let ordered_at = order.ordered_at;
                     Ok(match action {
-                        Some(action) => Incoming::Order(bundle, Order { ordered_at: order.ordered_at, action, terms }),
+                        Some(action) => Incoming::Order(bundle, Order { ordered_at, action, terms, health_rules }),
                         None => Incoming::Incomplete(bundle),
                     })
                 }
@@ -108,7 +118,11 @@ impl<'a> Inbox<'a> {
             }
         }
         match self.holdings.get(bundle).filter(|held| held.digest() == digest) {
-            Some(content) => Ok(Some(Action::Deploy { revision: deploy.revision, content: content.clone() })),
+            Some(content) => Ok(Some(Action::Deploy {
+                revision: deploy.revision,
+                content: content.clone(),
+                is_first: deploy.is_first,
+            })),
             None => refuse("the hub cannot read the revision's content from its store".into()),
         }
     }

@@ -18,7 +18,7 @@ use fairlead_shared::{
     content::Blob,
     dial::dial,
     kube::Kube,
-    name::{BundleName, ClusterName},
+    name::{BundleName, ClusterName, Workspace},
     random,
     retry::Retry,
     server::Admin,
@@ -74,12 +74,18 @@ impl Link {
         Ok(Self { hub, cluster, token, identity, admin })
     }
 
+    /// The one that the agent has joined, if it has.
+    pub fn workspace(&self) -> Option<Workspace> {
+        self.identity.membership.as_ref().map(|membership| membership.workspace.clone())
+    }
+
     /// Returns only if the agent has never joined and its token is refused.
     pub async fn run(mut self, member: &Arc<Member>, works: &Works) -> anyhow::Result<()> {
         let mut holdings = works.holdings();
         let mut retry = patience();
         loop {
             self.use_token(&member.kube).await?;
+            member.workspaces.lock().current = self.workspace();
             if let Some(membership) = &self.identity.membership {
                 let started = Instant::now();
                 let Err(error) = self.converse(membership, member, works, &mut holdings).await;

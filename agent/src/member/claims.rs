@@ -65,6 +65,13 @@ impl Claims {
         self.rehearsed.lock().iter().find(|(_, objects)| objects.contains(id)).map(|(bundle, _)| bundle.clone())
     }
 
+    /// A Work other than `bundle` that has the object in its inventory.
+    pub fn other_user(&self, id: &ObjectId, bundle: &BundleName) -> Option<BundleName> {
+        let object = self.objects.lock().get(id)?.upgrade()?;
+        let users = object.users.lock();
+        users.wants.iter().map(|(user, _)| user).find(|user| *user != bundle).cloned()
+    }
+
     pub fn claim(&self, id: &ObjectId, bundle: &BundleName) -> Claim {
         let mut all = self.objects.lock();
         let object = all.get(id).and_then(Weak::upgrade).unwrap_or_else(|| {

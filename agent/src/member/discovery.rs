@@ -11,7 +11,7 @@ use fairlead_shared::{
     kube::{ApiError, Kube, Path, place},
     object::{ObjectId, group_of},
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
@@ -23,8 +23,6 @@ pub struct Resource {
     pub kind: String,
     plural: String,
     pub namespaced: bool,
-    /// It can be listed, and so has objects that a deleted namespace takes with it.
-    pub is_stored: bool,
 }
 
 impl Resource {
@@ -37,7 +35,6 @@ impl Resource {
             kind: text(&names["kind"]).into(),
             plural: text(&names["plural"]).into(),
             namespaced: spec["scope"] == "Namespaced",
-            is_stored: true,
         })
     }
 
@@ -123,19 +120,6 @@ impl Discovery {
         Ok(None)
     }
 
-    /// Every kind that has objects in namespaces, as of now.
-    pub async fn namespaced(&self) -> Result<Vec<Arc<Resource>>, ApiError> {
-        let groups: APIGroupList = json::parse(&self.kube.read(&Path::root("apis")).await?.unwrap_or_default())?;
-        let versions = groups.groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
-        let mut kinds = HashMap::new();
-        for api_version in versions.chain(["v1".into()]) {
-            for resource in self.fetch(&api_version).await? {
-                kinds.entry((group_of(&api_version).to_owned(), resource.kind.clone())).or_insert(resource);
-            }
-        }
-        Ok(kinds.into_values().filter(|resource| resource.namespaced && resource.is_stored).collect())
-    }
-
     /// Makes the next [`Discovery::find`] rest on a request that began after `since`.
     pub async fn recheck(&self, api_version: &str, since: Instant) {
         let version = self.versions.lock().entry(api_version.into()).or_default().clone();
@@ -151,7 +135,6 @@ impl Discovery {
         let top_level = resources.into_iter().filter(|resource| !resource.name.contains('/'));
         let convert = top_level.map(|resource| Resource {
             api_version: api_version.into(),
-            is_stored: ["list", "delete"].iter().all(|verb| resource.verbs.iter().any(|served| served == verb)),
             kind: resource.kind,
             plural: resource.name,
             namespaced: resource.namespaced,

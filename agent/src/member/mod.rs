@@ -1,17 +1,23 @@
 //! The member cluster, as all Works share it: its kinds, its watches, who claims which object, and with what rights.
 
+pub mod admission;
 mod bell;
 mod claims;
 mod discovery;
 mod events;
 mod platform;
 mod rights;
+mod served;
 mod watches;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
-use fairlead_shared::kube::Kube;
+use fairlead_shared::{kube::Kube, name::Workspace};
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
@@ -26,6 +32,7 @@ pub use self::{
     events::{Deed, Events, Note},
     platform::follow_platform,
     rights::{AccountPattern, Actor, Rights, parse_account},
+    served::Served,
     watches::{Live, Scope, Seen, Tracker, Watches},
 };
 
@@ -33,7 +40,7 @@ use crate::release::Releases;
 
 /// How many objects one Work handles at once.
 const WORK_CONCURRENCY: usize = 16;
-/// Several times that, so that a Work that is stuck on a slow webhook leaves room for the others.
+/// Of all Works together, beside the one turn that each has to itself.
 const MEMBER_CONCURRENCY: usize = 3 * WORK_CONCURRENCY;
 
 /// The results of a step for each of a Work's objects, in order. Only the steps under way take memory.
@@ -61,13 +68,23 @@ pub struct Member {
     pub releases: Releases,
     pub turns: Semaphore,
     pub metrics: Metrics,
+    pub workspaces: Mutex<Workspaces>,
     /// The Lease has not been renewed in time, so another agent may be acting.
     is_cut_off: AtomicBool,
     /// Cancelled before the Lease is given up.
     pub stop: CancellationToken,
 }
 
+/// The workspaces whose marks on an object are this agent's.
 #[derive(Default)]
+pub struct Workspaces {
+    /// The one that it has joined.
+    pub current: Option<Workspace>,
+    /// Those that its records were applied under, which differ if it has since joined another.
+    pub recorded: BTreeSet<Workspace>,
+}
+
+#[derive(Clone, Default)]
 pub struct Metrics {
     pub connected: Gauge,
     deeds: Family<[(&'static str, &'static str); 1], Counter>,
@@ -93,6 +110,7 @@ impl Member {
             events: Events::default(),
             releases: Releases::new(kube.clone()),
             turns: Semaphore::new(MEMBER_CONCURRENCY),
+            workspaces: Mutex::default(),
             is_cut_off: AtomicBool::new(false),
             stop: CancellationToken::new(),
             kube,

@@ -5,13 +5,14 @@ use std::str::FromStr;
 use fairlead_shared::{
     api::ServiceAccountRef,
     kube::Kube,
-    object::{ObjectId, SECRET},
+    object::{NAMESPACE, ObjectId, SECRET},
 };
 use k8s_openapi::api::core::v1::ServiceAccount;
 use tokio::sync::OnceCell;
 
 use crate::{app::LEASE, apply::Failure, link::IDENTITY_SECRET, record};
 
+#[derive(Clone)]
 pub struct Rights {
     pub namespace: String,
     default: Option<ServiceAccountRef>,
@@ -47,6 +48,10 @@ impl AccountPattern {
 impl Rights {
     pub fn new(namespace: &str, default: Option<ServiceAccountRef>, allowed: Vec<AccountPattern>) -> Self {
         Self { namespace: namespace.into(), default, allowed }
+    }
+
+    pub fn is_own_namespace(&self, id: &ObjectId) -> bool {
+        id.is(NAMESPACE) && id.name == self.namespace
     }
 
     /// The account for a Bundle that names `wanted`. `None` is the agent's own.

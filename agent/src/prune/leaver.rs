@@ -1,22 +1,21 @@
 //! One object that is no longer wanted: looking at it, and carrying out its fate.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use fairlead_shared::{
     json::items,
     kube::MERGE_PATCH,
     object::{CRD, NAMESPACE, ObjectId, STATEFUL_SET},
 };
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::{
-    dependents,
-    plan::{Fate, Found},
-};
+use super::plan::{self, Fate, Found};
 use crate::{
     apply::{self, Current, Effect, Failure, FailureKind, MANAGER, Pass, Progress, Verdict, Writer, marks},
+    delete::{Case, Decision, Dependent, Obstacle, Purpose, Stake, may_delete},
     health::PodWatch,
-    member::{Bell, Claim, Deed, Ring, Scope, Tracker},
+    member::{Bell, Claim, Deed, Ring, Scope, Tracker, admission},
     record::Amended,
 };
 
@@ -26,6 +25,8 @@ pub struct Leaver {
     pub sight: Sight,
     /// What the last plan had for it.
     pub fate: Option<Fate>,
+    /// The pod or Job that still needs it, and the watch that rings when that changes.
+    pub needed_by: Option<(ObjectId, Tracker)>,
     tracker: Option<Tracker>,
 }
 
@@ -37,7 +38,10 @@ pub enum Sight {
     Absent,
     Present {
         found: Found,
-        version: String,
+        /// Its UID and its hold, in the shape of an object.
+        outline: Value,
+        /// The names under which it can refuse a write, if it is an admission webhook or policy.
+        admitters: Vec<String>,
         /// What it waits for, if it is being deleted.
         terminating: Option<String>,
     },
@@ -47,18 +51,25 @@ pub enum Sight {
 pub enum Step {
     Done,
     Kept(String),
+    /// It is on its way, and the next step waits for it.
     Waiting,
+    /// It stays for now, and holds up nothing.
+    Deferred,
 }
 
 impl Leaver {
     pub fn new(work: &Arc<Notify>) -> Self {
         let (progress, sight, fate, tracker) = Default::default();
-        Self { bell: Bell::new(work), progress, sight, fate, tracker }
+        Self { bell: Bell::new(work), progress, sight, fate, needed_by: None, tracker }
     }
 
     /// A failure that is being waited out.
     pub fn is_stuck(&self) -> bool {
         self.progress.due.is_some()
+    }
+
+    pub fn is_deferred(&self) -> bool {
+        matches!(self.fate, Some(Fate::Wait(_)))
     }
 
     /// False if no version of the object's group serves its kind, so that there can be no such object.
@@ -81,9 +92,12 @@ impl Leaver {
     }
 
     pub async fn look(&mut self, pass: &Pass<'_>, id: &ObjectId, api_version: &str) {
-        let _turn = pass.member.turns.acquire().await;
+        let _turn = pass.turn().await;
+        self.needed_by = None;
         let (sight, verdict) = match self.find(pass, id, api_version).await {
-            Ok(current) => (current.map_or(Sight::Absent, |current| Sight::of(id, &current)), Ok(Verdict::applied())),
+            Ok(current) => {
+                (current.map_or(Sight::Absent, |current| Sight::of(pass, id, &current)), Ok(Verdict::applied()))
+            }
             Err(failure) => (Sight::Unknown, Err(failure)),
         };
         self.sight = sight;
@@ -120,15 +134,25 @@ impl Leaver {
         }
     }
 
-    pub async fn act(&mut self, pass: &Pass<'_>, id: &ObjectId, api_version: &str, claim: &Claim) -> Step {
-        if self.fate.is_none() || self.is_stuck() {
+    /// `deferred` has the UIDs of the Work's other unwanted objects that have to wait.
+    pub async fn act(
+        &mut self,
+        pass: &Pass<'_>,
+        id: &ObjectId,
+        api_version: &str,
+        claim: &Claim,
+        deferred: &HashMap<&str, bool>,
+    ) -> Step {
+        if self.is_deferred() {
+            return Step::Deferred;
+        } else if self.fate.is_none() || self.is_stuck() {
             return Step::Waiting;
         }
-        let _turns = (claim.turn().await, pass.member.turns.acquire().await);
-        match self.carry_out(pass, id, claim).await {
+        let _turns = (claim.turn().await, pass.turn().await);
+        match self.carry_out(pass, id, claim, deferred).await {
             Ok(step) => {
                 self.progress = Progress::default();
-                if !matches!(step, Step::Waiting) {
+                if matches!(step, Step::Done | Step::Kept(_)) {
                     claim.release();
                 }
                 step
@@ -145,8 +169,14 @@ impl Leaver {
         }
     }
 
-    async fn carry_out(&mut self, pass: &Pass<'_>, id: &ObjectId, claim: &Claim) -> Result<Step, Failure> {
-        let (Sight::Present { found, version, terminating }, Some(tracker), Some(fate)) =
+    async fn carry_out(
+        &mut self,
+        pass: &Pass<'_>,
+        id: &ObjectId,
+        claim: &Claim,
+        deferred: &HashMap<&str, bool>,
+    ) -> Result<Step, Failure> {
+        let (Sight::Present { found, terminating, .. }, Some(tracker), Some(fate)) =
             (&self.sight, &self.tracker, &self.fate)
         else {
             return Ok(Step::Done);
@@ -154,34 +184,51 @@ impl Leaver {
         let writer = Writer { pass, id, tracker, manager: MANAGER };
         let note =
             |deed, message: &str| pass.note(deed, id, &tracker.resource().api_version, Some(&found.uid), message);
+        let keep = |why: String| {
+            note(Deed::Kept, &format!("left in place: {why}"));
+            Ok(Step::Kept(why))
+        };
         // The plan was made before we had our turn, and another Work may have come or gone since.
         let heir = if let Fate::Bequeath { heir, .. } = fate { Some(heir) } else { None };
         let is_others = found.marks.holder.as_ref().is_some_and(|holder| holder != pass.bundle) && heir.is_none();
         let current = writer.observe(is_others).await?;
         let Some(current) = current else { return Ok(Step::Done) };
-        if current.version() != version || *fate != Fate::Forget && claim.other_user().as_ref() != heir {
+        if current.version() != found.version || !matches!(fate, Fate::Forget) && claim.other_user().as_ref() != heir {
             return Err(Failure::stale());
         }
-        let kept = match fate {
+        let mut case = match fate {
             Fate::Forget => return Ok(Step::Done),
             Fate::Bequeath { heir, on_remove } => {
                 let is_holder = found.marks.holder.as_ref().is_none_or(|holder| holder == pass.bundle);
-                let patch = marks::bequeath(id, version, Some(heir).filter(|_| is_holder), *on_remove);
+                let patch = marks::bequeath(id, &found.version, Some(heir).filter(|_| is_holder), *on_remove);
                 writer.send(writer.path(Effect::Real), MERGE_PATCH, &patch, Effect::Real).await?;
                 return Ok(Step::Done);
             }
-            Fate::Keep(why) => Some(why.clone()),
-            Fate::Delete if terminating.is_some() => return Ok(Step::Waiting),
-            Fate::Delete if id.is(NAMESPACE) || id.is(CRD) => dependents::occupant(pass, id, &current.object).await?,
-            Fate::Delete => None,
+            Fate::Keep(why) => return keep(why.clone()),
+            Fate::Wait(_) => return Ok(Step::Deferred),
+            Fate::Delete(_) if terminating.is_some() => return Ok(Step::Waiting),
+            Fate::Delete(case) => Case::clone(case),
         };
-        if let Some(why) = kept {
-            note(Deed::Kept, &format!("left in place: {why}"));
-            return Ok(Step::Kept(why));
+        if is_container(id) {
+            case.dependents = contents(pass, id, &current, deferred).await?;
         }
+        let mut needed_by = None;
+        if matches!(case.purpose, Purpose::Prune { .. }) && !case.is_approved {
+            needed_by = user(pass, id, &self.bell).await?;
+            case.needed_by = needed_by.as_ref().map(|(user, _)| user.clone());
+        }
+        let permit = match may_delete(&case) {
+            Decision::Delete(permit) => permit,
+            Decision::Keep(why) => return keep(why),
+            Decision::Wait(Obstacle::NotDue) => return Ok(Step::Waiting),
+            Decision::Wait(obstacle) => {
+                (self.fate, self.needed_by) = (Some(Fate::Wait(obstacle)), needed_by);
+                return Ok(Step::Deferred);
+            }
+        };
         // A workload has gone when its pods have.
         let propagation = if PodWatch::has_pods(id) { "Foreground" } else { "Background" };
-        let is_gone = writer.delete(&found.uid, version, propagation).await?;
+        let is_gone = writer.delete(permit, propagation).await?;
         note(Deed::Pruned, "deleted");
 
         if !is_gone {
@@ -216,7 +263,8 @@ impl Leaver {
         match (&self.sight, &self.fate) {
             _ if self.is_stuck() => self.progress.verdict.message.clone(),
             (Sight::Present { terminating: Some(waiting), .. }, _) => waiting.clone(),
-            (_, Some(Fate::Delete)) => "it will be deleted".into(),
+            (_, Some(Fate::Delete(_) | Fate::Wait(Obstacle::DryRun))) => "it will be deleted".into(),
+            (_, Some(Fate::Wait(obstacle))) => format!("it is not deleted yet: {obstacle}"),
             (_, Some(Fate::Keep(why))) => format!("it will be kept: {why}"),
             (_, Some(Fate::Bequeath { heir, .. })) => format!("it will be left to Bundle {heir}"),
             (_, Some(Fate::Forget)) => "it is gone, or is not ours".into(),
@@ -225,15 +273,62 @@ impl Leaver {
     }
 }
 
+/// What is in such an object is looked at last, once the rest of the Bundle has gone from it.
+pub fn is_container(id: &ObjectId) -> bool {
+    id.is(NAMESPACE) || id.is(CRD)
+}
+
+async fn contents(
+    pass: &Pass<'_>,
+    id: &ObjectId,
+    container: &Current,
+    deferred: &HashMap<&str, bool>,
+) -> Result<Vec<Dependent>, Failure> {
+    let own = &pass.member.rights.namespace;
+    if id.is(NAMESPACE) && id.name == *own {
+        let id = ObjectId::new("v1", "Secret", own, crate::link::IDENTITY_SECRET);
+        return Ok(vec![Dependent { id, stake: Stake::Kept }]);
+    }
+    let census = pass.censuses.around(&pass.member.kube, id).await?;
+    Ok(plan::at_stake(&census.dependents(id, &container.object, |_| false)?, deferred))
+}
+
+/// A pod or Job that still needs the object, and a watch that rings the bell when that one changes.
+async fn user(pass: &Pass<'_>, id: &ObjectId, bell: &Bell) -> Result<Option<(ObjectId, Tracker)>, Failure> {
+    let Some((user, api_version)) = pass.users.of(&pass.member.kube, id).await? else { return Ok(None) };
+    let resource = pass.locate(api_version, &mut user.clone()).await?.ok_or_else(Failure::stale)?;
+    let tracker = pass.member.watches.track(&resource, Scope::named(&user), &user, bell);
+    tracker.started().await;
+    // It may have ended between the list and the watch. The bell has not rung for anything else since it was answered.
+    bell.answer(&mut None);
+    match tracker.known().flatten().and_then(|live| live.object().ok()) {
+        Some(live) if !crate::delete::has_finished(&live) => Ok(Some((user, tracker))),
+        _ => Err(Failure::stale()),
+    }
+}
+
 impl Sight {
-    fn of(id: &ObjectId, current: &Current) -> Self {
-        let makes_claims = id.is(STATEFUL_SET) && !items(&current.object["spec"]["volumeClaimTemplates"]).is_empty();
+    pub fn found(&self) -> Option<&Found> {
+        if let Self::Present { found, .. } = self { Some(found) } else { None }
+    }
+
+    fn of(pass: &Pass<'_>, id: &ObjectId, current: &Current) -> Self {
+        let marks = marks::Marks::of(id, &current.object);
         let found = Found {
             uid: current.uid().into(),
-            marks: marks::Marks::of(id, &current.object),
-            owns_claim: false,
-            makes_claims,
+            version: current.version().into(),
+            is_foreign: pass.other_workspace(&marks).is_some(),
+            marks,
+            makes_claims: id.is(STATEFUL_SET) && !items(&current.object["spec"]["volumeClaimTemplates"]).is_empty(),
+            dependents: None,
         };
-        Self::Present { found, version: current.version().into(), terminating: current.terminating() }
+        let hold = &current.object["metadata"]["annotations"][marks::HOLD_UNTIL];
+        let outline = json!({"metadata": {"uid": found.uid, "annotations": {marks::HOLD_UNTIL: hold}}});
+        Self::Present {
+            found,
+            outline,
+            admitters: admission::names(id, &current.object),
+            terminating: current.terminating(),
+        }
     }
 }

@@ -6,21 +6,23 @@ use k8s_openapi::api::core::v1::Secret;
 use super::Estate;
 use crate::{
     apply::{Failure, Pass},
-    release::{Run, RunKind, Runner, When},
+    release::{Hooks, Run, RunKind, Runner, When},
 };
 
 /// True once this part of the uninstall is over. After the last, the release has left the record.
 pub async fn uninstall(pass: &Pass<'_>, estate: &mut Estate<'_>, key: &str, runner: &mut Runner, when: When) -> bool {
     let Some(released) = estate.ledger.releases.get(key).cloned() else { return true };
     // What stays, here or with another Bundle, is not being uninstalled, and what we never applied is not ours to wind up.
-    if estate.on_remove(&released.standing, None) != OnRemove::Keep
+    let policies = estate.policies(&released.standing);
+    if policies.together().on_remove != OnRemove::Keep
         && released.installed
         && !pass.member.releases.is_others(key, pass.bundle)
     {
         if !released.run.is_uninstall() {
             estate.ledger.edit().releases.entry(key.into()).and_modify(|it| it.run = Run::new(RunKind::Uninstall));
         }
-        if !runner.advance(pass, key, &released.farewell, when, estate.ledger).await {
+        let hooks = Hooks { key, all: &released.farewell, policies: &policies };
+        if !runner.advance(pass, hooks, when, estate.ledger).await {
             return false;
         }
         if when == When::After && released.inherited {

@@ -4,6 +4,7 @@
 //! point leaves nothing that a later revision or a removal would not find.
 
 mod storage;
+mod versions;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,11 +12,14 @@ use std::{
 };
 
 use fairlead_shared::{
-    api::{Leaving, Listing, OnRemove, Repair, TAKEN_OVER_LISTED, Terms, is_default},
+    api::{
+        AlsoDelete, DeletionPolicy, HealthRule, Leaving, Listing, OnRemove, Policy, Repair, TAKEN_OVER_LISTED, Terms,
+        is_default,
+    },
     content::{Blob, Digest, FormatError, Manifest, read_versioned},
     fields::FieldPath,
     json,
-    name::{BundleName, ComponentName},
+    name::{BundleName, ComponentName, Workspace},
     object::ObjectId,
 };
 use serde::{Deserialize, Serialize};
@@ -45,6 +49,12 @@ pub struct Record {
     pub content: Option<Blob>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub terms: Terms,
+    /// Those in the hub's settings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub health_rules: Vec<HealthRule>,
+    /// Those that its objects may be marked with: the agent's, and any that the agent belonged to before.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub workspaces: BTreeSet<Workspace>,
     /// The hub has ordered the removal.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removing: bool,
@@ -81,6 +91,16 @@ pub struct Standing {
     /// The component's position.
     pub rank: usize,
     pub on_remove: OnRemove,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_delete: Vec<AlsoDelete>,
+}
+
+impl Standing {
+    /// What that revision allowed pruning and removal to delete.
+    pub fn policy(&self) -> DeletionPolicy {
+        let also_delete = self.also_delete.clone();
+        DeletionPolicy::of(&Policy { on_remove: Some(self.on_remove), also_delete, ..Policy::default() })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,6 +125,9 @@ pub struct Entry {
     /// This Secret's component has left a volume claim, which may no longer be in the inventory to say so.
     #[serde(default, skip_serializing_if = "is_default")]
     pub beside_data: bool,
+    /// A new render has dropped it, and the hub could not say why. Pruning it needs approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undecided: bool,
     /// How the Job with the applied manifest ended. It is not run again, even once it has been deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished: Option<Finish>,
@@ -137,7 +160,7 @@ pub struct Amended {
 impl Entry {
     pub fn new(standing: Standing) -> Self {
         let (uid, applied, stored, previous, adopted, beside_data, finished, rerun) = Default::default();
-        Self { standing, uid, applied, stored, previous, adopted, beside_data, finished, rerun }
+        Self { standing, uid, applied, stored, previous, adopted, beside_data, undecided: false, finished, rerun }
     }
 }
 
@@ -151,6 +174,8 @@ impl Record {
             revision: 0,
             content: None,
             terms: Terms::default(),
+            health_rules: Vec::new(),
+            workspaces: BTreeSet::new(),
             removing: false,
             orphan: false,
             inventory,

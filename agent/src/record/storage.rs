@@ -3,17 +3,18 @@
 //! Each is one Secret, so a save is one atomic write. A record that is too large for that is stored as a difference from
 //! a snapshot of itself in the content store, and gets a new snapshot when the difference has grown.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use fairlead_shared::{
     content::{Blob, Digest, FormatError, Keeper, Store, StoreError},
-    kube::{ApiError, Kube, Typed, datum, labelled, place},
+    kube::{ApiError, Kube, Path, Typed, datum, labelled, place},
     name::BundleName,
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
 
-use super::Record;
+use super::{Record, versions::Versions};
+use crate::member::admission;
 
 const PREFIX: &str = "fairlead-record-";
 /// How the names of all Secrets that hold records begin.
@@ -29,6 +30,7 @@ pub struct Records {
     kube: Kube,
     namespace: String,
     store: Store,
+    versions: Arc<Versions>,
 }
 
 /// A Bundle's ledger, or why its record cannot be read.
@@ -46,7 +48,39 @@ pub struct Ledger {
 
 impl Records {
     pub fn new(kube: Kube, namespace: &str) -> Self {
-        Self { store: Store::new(kube.clone(), namespace, Keeper::Agent), kube, namespace: namespace.into() }
+        let store = Store::new(kube.clone(), namespace, Keeper::Agent);
+        Self { store, kube, namespace: namespace.into(), versions: Arc::default() }
+    }
+
+    /// Returns once the stored records have turned out to be older than those that were loaded or saved.
+    pub async fn restored(&self) {
+        self.versions.restored(&self.kube, &self.collection()).await;
+    }
+
+    fn collection(&self) -> Path {
+        Secret::collection(&self.namespace).labels(LABEL)
+    }
+
+    /// Creates or replaces a record's Secret, but never over one that a restore has brought back.
+    async fn put(&self, mut secret: Secret, is_new: bool) -> Result<(), ApiError> {
+        let name = place(&secret.metadata).1.to_owned();
+        let known = self.versions.get(&name);
+        if known.is_none() {
+            self.versions.set(&name, None);
+        }
+        secret.metadata.resource_version = known.clone();
+        let mut stored = if is_new { self.kube.create(&secret).await } else { self.kube.put(&secret).await };
+        if stored.as_ref().is_err_and(ApiError::is_conflict) {
+            let found =
+                self.kube.get::<Secret>(&self.namespace, &name).await?.and_then(|it| it.metadata.resource_version);
+            // Anything later is a write of ours whose answer was lost, or someone's label.
+            if !self.versions.check(known.as_deref(), found.as_deref().unwrap_or_default()) {
+                secret.metadata.resource_version = found;
+                stored = self.kube.put(&secret).await;
+            }
+        }
+        self.versions.set(&name, stored?.metadata.resource_version);
+        Ok(())
     }
 
     pub fn blank(&self, bundle: BundleName) -> Ledger {
@@ -65,6 +99,7 @@ impl Records {
         let mut loaded = Vec::new();
         for secret in &secrets {
             let name = place(&secret.metadata).1;
+            self.versions.set(name, secret.metadata.resource_version.clone());
             let Some(bundle) = name.strip_prefix(PREFIX).and_then(|bundle| bundle.parse().ok()) else { continue };
             let ledger = match self.open(secret).await {
                 Err(StoreError::Api(error)) => return Err(error),
@@ -72,7 +107,9 @@ impl Records {
             };
             loaded.push((bundle, ledger));
         }
-        self.sweep(secrets.iter().filter_map(|secret| digest(secret, SNAPSHOT))).await?;
+        if let Err(error) = self.sweep(secrets.iter().filter_map(|secret| digest(secret, SNAPSHOT))).await {
+            tracing::warn!(%error, "cannot delete old snapshots of records; the next start will");
+        }
         Ok(loaded)
     }
 
@@ -90,7 +127,7 @@ impl Records {
     }
 
     async fn secrets(&self) -> Result<Vec<Secret>, ApiError> {
-        self.kube.list(&Secret::collection(&self.namespace).labels(LABEL)).await
+        self.kube.list(&self.collection()).await
     }
 
     async fn open(&self, secret: &Secret) -> Result<Ledger, StoreError> {
@@ -137,7 +174,15 @@ impl Ledger {
     }
 
     pub async fn save(&mut self) -> Result<(), StoreError> {
-        if self.is_changed { self.write().await.inspect_err(|_| self.has_failed = true) } else { Ok(()) }
+        if !self.is_changed && !self.records.versions.is_lost(&self.name()) {
+            return Ok(());
+        }
+        let written = self.write().await;
+        self.has_failed |= written.is_err();
+        if let Err(StoreError::Api(error)) = &written {
+            admission::exempt_own_state(&self.records.kube, &self.records.namespace, error).await;
+        }
+        written
     }
 
     /// Whether any save has failed since this was last asked.
@@ -146,7 +191,7 @@ impl Ledger {
     }
 
     async fn write(&mut self) -> Result<(), StoreError> {
-        let Records { kube, namespace, store } = &self.records;
+        let Records { namespace, store, .. } = &self.records;
         let blob = self.record.encode();
         let (mut frame, mut snapshot) = (blob.pack(self.snapshot.as_ref()), self.snapshot.clone());
         if frame.len() > INLINE_BYTES {
@@ -163,11 +208,8 @@ impl Ledger {
             ..Default::default()
         };
         // If a creation fails, it may have happened all the same.
-        if std::mem::replace(&mut self.is_stored, true) {
-            kube.put(&secret).await?
-        } else {
-            kube.create(&secret).await?
-        };
+        let is_new = !std::mem::replace(&mut self.is_stored, true);
+        self.records.put(secret, is_new).await?;
         self.is_changed = false;
         self.replace_snapshot(snapshot).await;
         Ok(())
@@ -175,9 +217,13 @@ impl Ledger {
 
     /// Deletes the stored record and starts a blank one, which still knows the time of the last order.
     pub async fn erase(&mut self) -> Result<(), ApiError> {
-        let Records { kube, namespace, .. } = &self.records;
+        let Records { kube, namespace, versions, .. } = &self.records;
         if self.is_stored {
-            kube.delete(&Secret::collection(namespace).join(&self.name()), &json!({})).await?;
+            if let Err(error) = kube.delete(&Secret::collection(namespace).join(&self.name()), &json!({})).await {
+                admission::exempt_own_state(kube, namespace, &error).await;
+                return Err(error);
+            }
+            versions.forget(&self.name());
         }
         self.replace_snapshot(None).await;
         let Record { ordered_at, removing, orphan, .. } = self.record;

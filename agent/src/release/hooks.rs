@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use super::{Released, Run, When};
 use crate::{
     apply::{Current, Failure, FailureKind, MANAGER, Pass, Progress, Verdict, Writer, compose, marks::Marks},
+    delete::{Decision, Policies, Purpose, may_delete},
     health::{Health, PodWatch, Rules, UNSEEN},
     member::{Bell, Deed, Ring, Scope, Seen, Tracker},
     record::Ledger,
@@ -29,6 +30,15 @@ pub struct Runner {
     pub waiting_for: Option<ObjectId>,
     tracker: Option<(ObjectId, Tracker)>,
     pods: Option<PodWatch>,
+}
+
+/// A release's hooks, and the policies under which their delete policies are followed.
+#[derive(Clone, Copy)]
+pub struct Hooks<'a> {
+    /// The release's, in the record.
+    pub key: &'a str,
+    pub all: &'a [Hook],
+    pub policies: &'a Policies,
 }
 
 enum Outcome {
@@ -57,8 +67,7 @@ impl Runner {
     pub async fn advance(
         &mut self,
         pass: &Pass<'_>,
-        key: &str,
-        hooks: &[Hook],
+        Hooks { key, all, policies }: Hooks<'_>,
         when: When,
         ledger: &mut Ledger,
     ) -> bool {
@@ -71,8 +80,8 @@ impl Runner {
         if self.progress.due.is_some() && released.run.is_uninstall() {
             return false;
         }
-        let hooks: Vec<_> = hooks.iter().filter(|hook| hook.events.contains(&released.run.event(when))).collect();
-        let result = self.run(pass, key, &hooks, when, ledger).await;
+        let hooks: Vec<_> = all.iter().filter(|hook| hook.events.contains(&released.run.event(when))).collect();
+        let result = self.run(pass, key, &hooks, policies, when, ledger).await;
         if result.as_ref().is_ok_and(Option::is_none) {
             (self.waiting_for, self.tracker, self.pods, self.progress) = Default::default();
             return true;
@@ -95,6 +104,7 @@ impl Runner {
         pass: &Pass<'_>,
         key: &str,
         hooks: &[&Hook],
+        policies: &Policies,
         when: When,
         ledger: &mut Ledger,
     ) -> Result<Option<Verdict>, Failure> {
@@ -110,6 +120,7 @@ impl Runner {
                 let failed = hooks[..phase.finished].iter().map(|hook| (hook, HookDeletion::HookSucceeded));
                 self.clean(
                     pass,
+                    policies,
                     failed.chain([(hook, HookDeletion::HookFailed)]).collect(),
                     &format!("{}-{name}", run.id),
                 )
@@ -126,7 +137,7 @@ impl Runner {
                 return Ok(Some(Verdict::new(State::Failed, "HookFailed", ApplyResult::FailedToApply, message)));
             }
             match self
-                .step(pass, hook, &namespace, &format!("{}-{name}", run.id), phase.created > phase.finished)
+                .step(pass, hook, policies, &namespace, &format!("{}-{name}", run.id), phase.created > phase.finished)
                 .await?
             {
                 (Outcome::Succeeded, _) => edit(ledger, &|it| {
@@ -148,8 +159,13 @@ impl Runner {
         let token = format!("{}-{}", run.id, json::text(&serde_json::json!(run.event(when))));
         if !hooks.is_empty() {
             pass.save(ledger).await?;
-            self.clean(pass, hooks.iter().rev().map(|hook| (hook, HookDeletion::HookSucceeded)).collect(), &token)
-                .await?;
+            self.clean(
+                pass,
+                policies,
+                hooks.iter().rev().map(|hook| (hook, HookDeletion::HookSucceeded)).collect(),
+                &token,
+            )
+            .await?;
         }
         edit(ledger, &|it| {
             it.run.phases[when as usize].over = true;
@@ -179,6 +195,7 @@ impl Runner {
         &mut self,
         pass: &Pass<'_>,
         hook: &Hook,
+        policies: &Policies,
         namespace: &str,
         token: &str,
         was_created: bool,
@@ -217,20 +234,35 @@ impl Runner {
                     && Marks::of(id, &old.object).holder.as_ref() != Some(pass.bundle)
                 {
                     return Err(Failure::lasting("something that is not a hook already has this hook's name"));
-                } else if hook.deletions.contains(&HookDeletion::BeforeHookCreation) && is_deletable(id, &old) {
-                    writer.delete(old.uid(), old.version(), "Background").await?;
-                    self.bell.ring(Ring::Forced);
-                    return Ok((Outcome::Waiting("its last run is being deleted".into()), false));
-                } else if runs(id) && !is_deletable(id, &old) {
-                    return Err(Failure::lasting("its last run is to be kept, and is in the way: delete it by hand"));
-                } else if runs(id) {
-                    return Err(Failure::lasting(
-                        "its last run is still there, and its delete policy lacks before-hook-creation",
-                    ));
+                }
+                let case = writer.case(&old, Purpose::Hook, policies.clone()).await?;
+                match may_delete(&case) {
+                    Decision::Delete(permit) if hook.deletions.contains(&HookDeletion::BeforeHookCreation) => {
+                        writer.delete(permit, "Background").await?;
+                        self.bell.ring(Ring::Forced);
+                        return Ok((Outcome::Waiting("its last run is being deleted".into()), false));
+                    }
+                    Decision::Wait(obstacle) => {
+                        return Err(Failure::passing(format!("its last run stays, since {obstacle}")));
+                    }
+                    Decision::Keep(why) if runs(id) => {
+                        return Err(Failure::lasting(format!(
+                            "its last run is to be kept, since {why}, and is in the way: delete it by hand"
+                        )));
+                    }
+                    Decision::Delete(_) if runs(id) => {
+                        return Err(Failure::lasting(
+                            "its last run is still there, and its delete policy lacks before-hook-creation",
+                        ));
+                    }
+                    // It is there, and the Bundle that ships it decides what it holds.
+                    Decision::Keep(_) if case.other_bundle.is_some() => return Ok((Outcome::Succeeded, true)),
+                    Decision::Keep(_) | Decision::Delete(_) => {}
                 }
                 (writer.update(&wanted, &old).await.inspect_err(doubt)?, true)
             }
         };
+        self.pods.take_if(|pods| !pods.is_for(current.uid()));
         if is_there && id.is(JOB) && self.pods.is_none() {
             self.pods = PodWatch::start(&pass.member.kube, id, &current.object, &self.bell);
         }
@@ -248,16 +280,24 @@ impl Runner {
     }
 
     /// Deletes this run's object of each hook that has the policy beside it.
-    async fn clean(&mut self, pass: &Pass<'_>, hooks: Vec<(&&Hook, HookDeletion)>, token: &str) -> Result<(), Failure> {
+    async fn clean(
+        &mut self,
+        pass: &Pass<'_>,
+        policies: &Policies,
+        hooks: Vec<(&&Hook, HookDeletion)>,
+        token: &str,
+    ) -> Result<(), Failure> {
         for (hook, _) in hooks.iter().filter(|(hook, policy)| hook.deletions.contains(policy)) {
             self.follow(pass, hook).await?;
             let Some((id, tracker)) = &self.tracker else { continue };
             let writer = Writer { pass, id, tracker, manager: MANAGER };
-            let is_left = |it: &Current| {
-                it.object["metadata"]["annotations"][RUN] == token && it.terminating().is_none() && is_deletable(id, it)
-            };
-            if let Some(current) = writer.look().await?.filter(is_left) {
-                writer.delete(current.uid(), current.version(), "Background").await?;
+            let is_left =
+                |it: &Current| it.object["metadata"]["annotations"][RUN] == token && it.terminating().is_none();
+            if let Some(current) = writer.look().await?.filter(is_left)
+                && let Decision::Delete(permit) =
+                    may_delete(&writer.case(&current, Purpose::Hook, policies.clone()).await?)
+            {
+                writer.delete(permit, "Background").await?;
             }
         }
         Ok(())
@@ -266,9 +306,4 @@ impl Runner {
 
 fn runs(id: &ObjectId) -> bool {
     id.is(JOB) || id.is(("", "Pod"))
-}
-
-fn is_deletable(id: &ObjectId, current: &Current) -> bool {
-    let marks = Marks::of(id, &current.object);
-    !id.holds_data() && marks.keep.is_none() && !marks.adopted
 }

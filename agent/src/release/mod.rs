@@ -4,9 +4,10 @@
 //! record says how far the run has come, so no hook runs twice for one run, whatever is restarted.
 
 mod hooks;
+mod marked;
 mod readings;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use fairlead_shared::{
     api::Takeover,
@@ -19,7 +20,10 @@ use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub use self::{hooks::Runner, readings::Readings};
+pub use self::{
+    hooks::{Hooks, Runner},
+    readings::Readings,
+};
 use crate::{
     apply::{Failure, Item, Pass},
     record::{Hash, Ledger, Standing},
@@ -145,10 +149,16 @@ pub async fn begin(
         .map_or((false, false), |it| (it.installed && !(it.run.is_uninstall() && it.run.phases[0].over), it.inherited));
     let mut run = pass.terms.rollback.then(Run::done);
     if known.is_none() {
-        let by_helm = pass.member.releases.helm_records(&component.namespace, &release.name).await;
-        inherited = !by_helm
-            .map_err(|error| Failure::passing(format!("cannot tell whether it is installed: {error}")))?
-            .is_empty();
+        let unknown = |error| Failure::passing(format!("cannot tell whether it is installed: {error}"));
+        let mut collections = HashSet::new();
+        for item in items {
+            let resource = pass.member.discovery.find(&item.api_version, &item.id.kind, pass.began).await;
+            collections.extend(
+                resource.ok().flatten().filter(|_| !item.id.holds_data()).map(|it| it.collection(&item.id.namespace)),
+            );
+        }
+        let by_helm = pass.member.releases.has_helm_installed(&component.namespace, &release.name, collections).await;
+        inherited = by_helm.map_err(unknown)?;
         // An agent that has lost its records still finds its marks. Data does not count, since an uninstall leaves it.
         let mut marks = Vec::new();
         for item in items.iter().filter(|item| !item.id.holds_data()) {
@@ -211,7 +221,18 @@ impl Releases {
 
     pub async fn is_installed(&self, namespace: &str, name: &str) -> Result<bool, ApiError> {
         let is_ours = self.ours.lock().iter().any(|(of, _)| *of == key(namespace, name));
-        Ok(is_ours || !self.helm_records(namespace, name).await?.is_empty())
+        Ok(is_ours || self.has_helm_installed(namespace, name, HashSet::new()).await?)
+    }
+
+    /// By Helm's records, or else by its marks on objects of the usual kinds and of those in `collections`.
+    async fn has_helm_installed(
+        &self,
+        namespace: &str,
+        name: &str,
+        collections: HashSet<Path>,
+    ) -> Result<bool, ApiError> {
+        Ok(!self.helm_records(namespace, name).await?.is_empty()
+            || marked::has_objects(&self.kube, namespace, name, collections).await?)
     }
 
     /// The Secrets in which Helm keeps a release that it has installed.

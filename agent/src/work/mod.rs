@@ -122,8 +122,9 @@ impl Works {
         proto::Member { orphans: state.orphans.iter().map(ToString::to_string).collect(), ..state.member.clone() }
     }
 
-    pub fn set_platform(&self, platform: &Platform) {
+    pub fn set_platform(&self, platform: &Platform, unavailable: Vec<String>) {
         let (blob, member) = (platform.encode(), &mut self.0.state.lock().member);
+        member.unavailable_apis = unavailable;
         member.kubernetes_version = platform.version.clone();
         (member.platform, member.platform_digest) = (blob.pack(None).into(), blob.digest().into());
         self.0.news.notify_one();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use fairlead_shared::api::{LISTED, Mode};
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
     plan::{Plan, standing},
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     apply::{Diary, Gate, Item, Pass},
     member::{Actor, Deed, Ring, for_each},
-    prune::Estate,
+    prune::{Estate, Turn},
     record::Entry,
     release,
 };
@@ -33,13 +33,18 @@ impl Worker {
                 began: Instant::now(),
                 diary: Default::default(),
                 inherited: Default::default(),
+                own_turn: Semaphore::new(1),
+                censuses: Default::default(),
+                users: Default::default(),
+                refusers: Default::default(),
             };
             self.advance(&pass).await;
             self.ledger
                 .releases
                 .iter()
                 .for_each(|(key, released)| member.releases.set(key, &bundle, released.installed));
-            let Diary { notes, mut repairs } = pass.diary.into_inner();
+            let Diary { notes, mut repairs, undecided } = pass.diary.into_inner();
+            self.unreplaced.extend(undecided);
             if !repairs.is_empty() {
                 let record = self.ledger.edit();
                 (record.repairs, record.last_repair) =
@@ -73,6 +78,9 @@ impl Worker {
                 stage.sync(pass, (rank, component), &mut self.ledger, &self.claims, gate).await;
                 is_clear &= stage.time(pass, component, &mut self.ledger);
             }
+            if may_start {
+                self.mend_refusers(pass).await;
+            }
             self.plan.readings.look(pass, &self.plan.content.readings, &self.woken).await;
             self.plan
                 .items_mut()
@@ -86,17 +94,35 @@ impl Worker {
             }
         }
         if !self.is_replanned {
-            is_clear = (is_clear || pass.terms.prune_now && self.plan.veto.is_none()) && self.keep_all().is_none();
             // An orphan takes on nothing new, so it cannot know its revision to be complete.
-            is_clear &= !self.ledger.orphan || self.ledger.removing;
+            let is_banned = self.keep_all().is_some() || self.ledger.orphan && !self.ledger.removing;
+            let is_ready = is_clear || pass.terms.prune_now && self.plan.veto.is_none();
+            let turn = match () {
+                () if is_banned => Turn::Banned,
+                () if is_ready => Turn::Due,
+                () => Turn::NotReady,
+            };
             let held = self.claims.len();
             let mut estate = Estate { ledger: &mut self.ledger, claims: &mut self.claims, content: &self.plan.content };
-            self.pruner.run(pass, &mut estate, is_clear).await;
+            let has_cleared_way = self.pruner.run(pass, &mut estate, turn).await;
             if estate.claims.len() < held {
                 self.plan.items().for_each(Item::doubt_autoscaler);
             }
-            let is_pruning = is_clear && self.pruner.has_work(&estate);
+            if has_cleared_way {
+                self.plan.retry_failed();
+            }
+            let is_pruning = turn == Turn::Due && self.pruner.has_work(&estate);
             self.pruning_since = is_pruning.then(|| self.pruning_since.unwrap_or(pass.began));
+        }
+    }
+
+    async fn mend_refusers(&mut self, pass: &Pass<'_>) {
+        let mut has_cleared_way = false;
+        for (rank, (component, stage)) in self.plan.content.components.iter().zip(&mut self.plan.stages).enumerate() {
+            has_cleared_way |= stage.mend_refusers(pass, (rank, component), &mut self.ledger, &self.claims).await;
+        }
+        if has_cleared_way {
+            self.plan.retry_failed();
         }
     }
 
@@ -126,15 +152,13 @@ impl Worker {
             return;
         }
         for (rank, component, item) in self.plan.items_mut() {
-            let mut standing = standing(component, rank, &item.api_version);
-            if component.policy.mode() != Mode::DryRun {
-                standing.on_remove = component.policy.on_remove_of(&item.id);
-            }
+            let standing = standing(component, rank, &item.api_version);
             // A DryRun enters nothing, but what it has from before must be known to be a DryRun's now.
-            let is_outdated = ledger.inventory.get(&item.id).map(|entry| entry.standing != standing);
+            let is_outdated = ledger.inventory.get(&item.id).map(|entry| entry.standing != standing || entry.undecided);
             if is_outdated.unwrap_or(component.policy.mode() != Mode::DryRun) && item.is_located() {
-                let entry = ledger.edit().inventory.entry(item.id.clone());
-                entry.or_insert_with(|| Entry::new(standing.clone())).standing = standing.clone();
+                let entry =
+                    ledger.edit().inventory.entry(item.id.clone()).or_insert_with(|| Entry::new(standing.clone()));
+                (entry.standing, entry.undecided) = (standing, false);
                 item.bell.mark(Ring::Forced);
             }
         }

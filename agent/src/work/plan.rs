@@ -6,7 +6,7 @@ use std::{
 };
 
 use fairlead_shared::{
-    api::{ApplyResult, Mode, OnRemove},
+    api::{ApplyResult, HealthRule, Mode, OnRemove},
     content::{Blob, Component, Rendered},
     object::{CRD, ObjectId, SECRET},
     redact::Redactor,
@@ -16,6 +16,7 @@ use tokio::{sync::Notify, time::Instant};
 use crate::{
     apply::{Amending, Failure, Item, Progress, compose},
     health::Rules,
+    member::Ring,
     record::{Hash, Ledger, Standing},
     release::{self, Readings, Runner},
 };
@@ -59,13 +60,16 @@ pub fn standing(component: &Component, rank: usize, api_version: &str) -> Standi
         component: component.name.clone(),
         rank,
         on_remove: if component.policy.mode() == Mode::DryRun { OnRemove::Keep } else { component.policy.on_remove() },
+        also_delete: component.policy.also_delete.clone(),
     }
 }
 
 impl Plan {
-    pub fn read(blob: &Blob, work: &Arc<Notify>) -> Result<Self, String> {
+    /// `shared_rules` are the health rules for all Bundles, which count where the Bundle has none.
+    pub fn read(blob: &Blob, shared_rules: &[HealthRule], work: &Arc<Notify>) -> Result<Self, String> {
         let mut content =
             Rendered::decode(blob).map_err(|error| format!("the revision's content was refused: {error}"))?;
+        content.health.extend_from_slice(shared_rules);
         let rules = Rules::compile(&content.health, &content.ignore_conditions)
             .map_err(|error| format!("a health rule was refused: {error}"))?;
         let mut redactor = Redactor::default();
@@ -158,7 +162,7 @@ impl Plan {
             if id.is(SECRET) { secrets.push(manifest.object()) } else { others.push_str(manifest.text()) }
         }
         let hidden: Vec<_> = earlier.beyond(redactor).filter(|it| others.contains(it)).map(String::from).collect();
-        hidden.iter().for_each(|value| redactor.learn(value.as_bytes()));
+        hidden.iter().for_each(|value| redactor.learn_derived(value));
         secrets.iter().for_each(|secret| redactor.learn_secret(secret));
         if hidden != ledger.hidden {
             ledger.edit().hidden = hidden;
@@ -182,6 +186,13 @@ impl Plan {
                 && !redefined.contains(&item.id.group)
                 && previous.is_none_or(|previous| compose::has_new_fields(&item.manifest.object(), &previous.object()));
         }
+    }
+
+    /// Has what is waiting out a failure tried again now, since its cause may have gone.
+    pub fn retry_failed(&self) {
+        let failed = self.items().filter(|item| item.progress.due.is_some()).map(|item| &item.bell);
+        let hooks = self.stages.iter().filter_map(|stage| Some(&stage.hooks.as_ref()?.bell));
+        failed.chain(hooks).for_each(|bell| bell.ring(Ring::Forced));
     }
 
     /// Two manifests can turn out to be one object, when their kind has no namespaces.

@@ -2,7 +2,7 @@
 
 use fairlead_shared::{
     api::{
-        ApplyResult, Availability, ComponentStatus, DiffResult, LISTED, Listing, ObjectCounts, ObjectStatus,
+        ApplyResult, Availability, ComponentStatus, DiffResult, LISTED, Leaving, Listing, ObjectCounts, ObjectStatus,
         RECORD_NOT_SAVED, Report, State, status_time,
     },
     content::Component,
@@ -81,7 +81,7 @@ impl Stage {
 impl Worker {
     pub(super) fn summary(&self) -> Report {
         let ledger = &self.ledger;
-        let pruning = self.pruner.listing();
+        let mut pruning = self.pruner.listing();
         let mut report = if ledger.removing {
             Report::new(State::Removing, "Removed", "nothing is left to remove")
         } else {
@@ -106,9 +106,18 @@ impl Worker {
             }
         } else if let Some(blocker) = blocker.filter(|_| ledger.removing || self.pruning_since.is_some()) {
             (report.state, report.reason, report.message) = (state, reason.into(), blocker);
+        } else if let Some(why) = self.pruner.deferral() {
+            if report.state == State::Ready {
+                report.message = format!("{}; pruning waits: {why}", report.message);
+            }
         } else if !pruning.is_empty() && report.state == State::Ready {
             let message = format!("{} would be pruned", count(pruning.total as usize, "object"));
             (report.state, report.reason, report.message) = (State::Drifted, "FoundDiff".into(), message);
+        }
+        // They are listed with what waits to be pruned, since the same approval lets them go.
+        for id in &self.unreplaced {
+            pruning.total += 1;
+            pruning.first.push(Leaving { id: id.clone(), message: "it will be deleted and made again".into() });
         }
         Report {
             pruning,

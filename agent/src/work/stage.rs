@@ -12,10 +12,11 @@ use tokio::time::Instant;
 use super::plan::{Stage, standing};
 use crate::{
     apply::{Gate, Item, Pass, Verdict},
+    delete::Policies,
     health::Health,
-    member::{Claim, Deed, Ring, for_each},
+    member::{Claim, Deed, Ring, admission, for_each},
     record::{Entry, Ledger},
-    release::{self, When},
+    release::{self, Hooks, When},
 };
 
 impl Stage {
@@ -96,7 +97,30 @@ impl Stage {
         else {
             return true;
         };
-        runner.advance(pass, &key, component.hooks(), when, ledger).await
+        let policies = Policies::of_component(component, &pass.terms);
+        runner.advance(pass, Hooks { key: &key, all: component.hooks(), policies: &policies }, when, ledger).await
+    }
+
+    /// Applies, out of their turn, the new manifests of the component's webhooks and policies that have refused one of
+    /// the Work's writes: what they wait for may never get past them. True if there were any.
+    pub async fn mend_refusers(
+        &mut self,
+        pass: &Pass<'_>,
+        place: (usize, &Component),
+        ledger: &mut Ledger,
+        claims: &HashMap<ObjectId, Claim>,
+    ) -> bool {
+        let refusers = pass.refusers.lock().clone();
+        let mut has_any = false;
+        for item in self.items.iter_mut().filter(|item| !refusers.is_empty() && item.progress.verdict.is_gated()) {
+            let applied = ledger.inventory.get(&item.id).and_then(|entry| entry.previous.as_ref());
+            if applied.is_some_and(|it| admission::names(&item.id, &it.object()).iter().any(|it| refusers.contains(it)))
+            {
+                sync_wave(std::slice::from_mut(item), pass, place, ledger, claims, Gate::Open).await;
+                has_any |= item.progress.verdict.is_in_place();
+            }
+        }
+        has_any
     }
 
     /// Keeps the component's clock, and says whether it is ready.

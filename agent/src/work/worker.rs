@@ -1,6 +1,10 @@
 //! The task of one Work: it takes in orders, runs a pass whenever something has changed, and reports.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use fairlead_proto as proto;
 use fairlead_shared::{
@@ -43,6 +47,8 @@ pub struct Worker {
     pub(super) save_retry: Retry,
     /// Since when pruning could have finished.
     pub(super) pruning_since: Option<Instant>,
+    /// The objects whose replacement has been found to need approval.
+    pub(super) unreplaced: BTreeSet<ObjectId>,
     /// Why the stored record cannot be used. It is then left as it is, for a newer agent or a person.
     damage: Option<String>,
     /// The time of the hub's latest order.
@@ -54,9 +60,10 @@ pub struct Worker {
 impl Worker {
     pub fn new(member: Arc<Member>, mut ledger: Ledger, mut damage: Option<String>) -> Self {
         let (bundle, woken) = (ledger.bundle.clone(), Arc::default());
-        let read = ledger.content.as_ref().map(|content| Plan::read(content, &woken));
+        let read = ledger.content.as_ref().map(|content| Plan::read(content, &ledger.health_rules, &woken));
         let mut plan = read.and_then(|plan| plan.map_err(|error| damage = Some(error)).ok()).unwrap_or_default();
         plan.succeed(Plan::default(), &mut ledger);
+        member.workspaces.lock().recorded.extend(ledger.workspaces.iter().cloned());
         damage.iter().for_each(|error| tracing::error!(%bundle, error, "this Bundle is left as it is"));
         let mut worker = Self {
             claims: HashMap::new(),
@@ -65,6 +72,7 @@ impl Worker {
             unsaved: None,
             save_retry: Retry::default(),
             pruning_since: None,
+            unreplaced: BTreeSet::new(),
             answering: ledger.ordered_at,
             refusal: None,
             bundle,
@@ -153,7 +161,7 @@ impl Worker {
         }
     }
 
-    fn accept(&mut self, Order { ordered_at, action, terms }: Order) -> Result<(), Box<Report>> {
+    fn accept(&mut self, Order { ordered_at, action, terms, health_rules }: Order) -> Result<(), Box<Report>> {
         let failed = |reason, message| Box::new(Report::new(State::Failed, reason, message));
         let is_same = match &action {
             Action::Refuse(reason, message) => return Err(failed(reason, message.clone())),
@@ -177,20 +185,38 @@ impl Worker {
                 "the revision failed before it had arrived here",
             )));
         }
-        let terms = if is_behind { self.ledger.terms.clone() } else { terms };
+        let is_same_revision = matches!(action, Action::Deploy { revision, .. } if revision == self.ledger.revision);
+        let terms = match is_behind {
+            true => Terms { policy: terms.policy, ..self.ledger.terms.clone() },
+            false => with_lost_terms(terms, &self.ledger.terms, is_same && is_same_revision),
+        };
         let is_retry = terms.attempt > self.ledger.terms.attempt;
-        let about_objects = |terms: &Terms| (terms.rollback, terms.hold_until);
-        let needs_plan = !is_same || is_retry || about_objects(&terms) != about_objects(&self.ledger.terms);
+        let about_objects = |it: &Terms| (it.rollback, it.hold_until, it.policy.clone(), it.by_member && !it.prune_now);
+        let needs_plan = !is_same
+            || is_retry
+            || about_objects(&terms) != about_objects(&self.ledger.terms)
+            || health_rules != self.ledger.health_rules;
+        let has_nothing = self.ledger.content.is_none();
         let revision = match action {
-            Action::Deploy { revision, content } if needs_plan => {
-                let mut plan = Plan::read(&content, &self.woken).map_err(|message| failed("NotUnderstood", message))?;
+            Action::Deploy { revision, content, is_first } if needs_plan => {
+                let plan = Plan::read(&content, &health_rules, &self.woken);
+                let mut plan = plan.map_err(|message| failed("NotUnderstood", message))?;
                 let account = self.member.rights.account(plan.content.service_account.as_ref());
                 account.map_err(|message| failed("AccountNotAllowed", message))?;
                 let old = std::mem::take(&mut self.plan);
+                // A chart's Work that was lost, and then rendered differently, may lack objects for the member's reasons.
+                let has_chart = old.content.components.iter().any(|component| component.release.is_some());
+                let is_unexplained = is_first && is_same_revision && has_chart && !self.ledger.removing;
+                let had: Vec<_> = old.items().filter(|_| is_unexplained).map(|item| item.id.clone()).collect();
                 plan.succeed(old, &mut self.ledger);
                 self.plan = plan;
+                self.unreplaced.clear();
+                let wanted: HashSet<_> = self.plan.items().filter(|_| is_unexplained).map(|item| &item.id).collect();
                 let record = self.ledger.edit();
-                (record.content, record.removing) = (Some(content), false);
+                for id in had.into_iter().filter(|id| !wanted.contains(id)) {
+                    record.inventory.entry(id).and_modify(|entry| entry.undecided = true);
+                }
+                (record.content, record.removing, record.health_rules) = (Some(content), false, health_rules);
                 revision
             }
             Action::Deploy { revision, .. } => revision,
@@ -211,11 +237,22 @@ impl Worker {
             (record.overdue, record.kept) = Default::default();
             self.pruning_since = None;
         }
-        let stamp = (ordered_at.max(self.ledger.ordered_at), revision);
+        let workspace = self.member.workspaces.lock().current.clone();
+        if let Some(workspace) = workspace.filter(|it| !self.ledger.workspaces.contains(it)) {
+            self.member.workspaces.lock().recorded.insert(workspace.clone());
+            self.ledger.edit().workspaces.insert(workspace);
+        }
+        let stamp = (if has_nothing { ordered_at } else { ordered_at.max(self.ledger.ordered_at) }, revision);
         if stamp != (self.ledger.ordered_at, self.ledger.revision) {
             let record = self.ledger.edit();
             (record.ordered_at, record.revision) = stamp;
         }
         Ok(())
     }
+}
+
+/// An order's terms, with those that only its Work knew of, in case that has been lost and written again.
+fn with_lost_terms(terms: Terms, held: &Terms, is_same_order: bool) -> Terms {
+    let is_still_rollback = is_same_order && held.rollback && terms.attempt <= held.attempt;
+    Terms { hold_until: terms.hold_until.or(held.hold_until), rollback: terms.rollback || is_still_rollback, ..terms }
 }

@@ -359,7 +359,7 @@ async fn a_manifest_that_is_overwritten_or_emptied_is_an_error_and_deletes_nothi
 
 #[tokio::test]
 async fn mending_directories_by_moving_them_shows_only_the_brake_and_needs_none_if_they_never_delivered() {
-    let site = Site::new("mended").await;
+    let site = Site::new("mended-by-moving").await;
     site.track(json!({})).await;
     let (a, b) = (site.maps(&[("a", "1")]), site.maps(&[("b", "1")]));
     site.tree.push(&[("apps/a1/a.yaml", "kind: ["), ("apps/b1/b.yaml", "kind: [")]).await;

@@ -128,5 +128,5 @@ async fn a_replaced_secret_value_stays_hidden_while_a_waiting_component_still_ha
     scene.ship(revision("letmein", "slow"), "Progressing").await;
     scene.without_agent(scene.edit("configmaps/app", json!({"data": {"key": "edited"}}))).await;
     let status = scene.app_until("it is repaired", |status| status["repairs"] == 1).await;
-    assert_eq!(status["lastRepair"]["wanted"], "\"(hidden)\"");
+    assert_eq!(status["lastRepair"]["wanted"], "(hidden)");
 }

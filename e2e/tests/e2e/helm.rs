@@ -193,7 +193,7 @@ async fn values_from_the_hub_and_the_member_are_followed_and_a_secrets_stay_hidd
     scene.becomes("configmaps/a", "/data/hub", "hunter2-second").await;
 
     scene.edit("configmaps/a", json!({"data": {"hub": "edited"}})).await;
-    scene.says(r#"/data/hub is "edited", not "(hidden)""#).await;
+    scene.says("/data/hub is (hidden), not (hidden) (by a-person)").await;
     scene.kubectl_apply(&config_map("values", "bad: true")).await;
     assert_has(scene.says("templates/a.yaml:8").await, "(hidden)");
     let readable =

@@ -242,3 +242,33 @@ async fn a_hook_that_ends_and_expires_while_its_component_waits_for_another_has_
     scene.apply(spec("v1"), &files).await;
     scene.app_reaches("Ready").await;
 }
+
+#[tokio::test]
+async fn a_rollback_runs_no_hook_and_gets_past_a_crd_that_now_stores_a_later_version() {
+    const OLD: &str = "back.test/v1/widgets/old";
+    let scene = Scene::new("back-with-crds").await;
+    let release = async |value: &str, crds: &[Value], objects: &[Value]| {
+        let migration = hook(job("migrate", "v1"), "pre-install,pre-upgrade,pre-rollback", 0, "before-hook-creation");
+        let always = [migration, config_map("main", value), widget("back.test/v1", "old")];
+        let (crds, objects) = (documents(crds), documents(always.iter().chain(objects)));
+        scene.apply(json!({}), &[CHART, ("crds/all.yaml", &crds), ("templates/all.yaml", &objects)]).await;
+        scene.app_reaches("Ready").await;
+    };
+    release("1", &[widget_crd("back.test", "Namespaced", &[("v1", true)])], &[]).await;
+    let later = [
+        widget_crd("back.test", "Namespaced", &[("v1", true), ("v2", true)]),
+        widget_crd("added.back.test", "Namespaced", &[("v1", true)]),
+    ];
+    release("2", &later, &[widget("added.back.test/v1", "new")]).await;
+    let survivors = [OLD, "batch/v1/jobs/migrate", &crd_path("back.test"), &crd_path("added.back.test")];
+    let uids = futures::future::join_all(survivors.map(|object| scene.uid(object))).await;
+
+    scene.hubctl(&["rollback", "app", "--to", "1"]).await;
+    scene.becomes("configmaps/main", "/data/key", "1").await;
+    scene.goes("added.back.test/v1/widgets/new").await;
+    scene.without_agent(async {}).await;
+    assert_eq!(scene.app_reaches("Ready").await["revision"], 1);
+    for (object, uid) in survivors.iter().zip(&uids) {
+        scene.assert_survives(object, uid).await;
+    }
+}

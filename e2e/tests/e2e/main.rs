@@ -1,6 +1,7 @@
 //! End-to-end tests on real control planes. They are one binary, so that they link once and share clusters.
 
 mod absence;
+mod admission;
 mod amend;
 mod backup;
 mod bounds;
@@ -11,6 +12,7 @@ mod commits;
 mod components;
 mod cutover;
 mod dashboard;
+mod deletion;
 mod delivery;
 mod drift;
 mod files;
@@ -28,12 +30,15 @@ mod leaving;
 mod link;
 mod manual;
 mod no_hub;
+mod older_agents;
 mod operation;
 mod overrides;
 mod plans;
 mod policy;
 mod pruning;
 mod readiness;
+mod recovery;
+mod renders;
 mod replicas;
 mod restarts;
 mod rights;

@@ -265,3 +265,23 @@ async fn a_workload_or_a_hook_whose_pods_cannot_be_created_gives_the_cause() {
     let status = scene.app_until("the hook's cause", |status| names_it(&status["message"])).await;
     assert_has(&status["message"], "pre-install hook: it has not finished; FailedCreate: ");
 }
+
+#[tokio::test]
+async fn health_rules_in_the_hubs_settings_hold_for_every_bundle_that_has_none_of_its_own() {
+    let hub = fairlead_e2e::Hub::start().await;
+    let scene = Scene::on(&hub, fairlead_e2e::shared_member(0).await, "shared-rules", &[]).await;
+    scene.ship(json!([config_map("a", "1")]), "Ready").await;
+    let own = json!({"resources": [config_map("b", "1")], "health": [{"kind": "ConfigMap", "ready": "true"}]});
+    scene.ship_as("own", own, "Ready").await;
+    let settings = with(
+        object("v1", "ConfigMap", "fairlead-config"),
+        "/data/health",
+        "- {kind: ConfigMap, ready: \"data.key == '2'\"}",
+    );
+    hub.plane.create("/api/v1/namespaces/fairlead-system/configmaps", settings).await;
+    let is_waiting =
+        |status: &Value| fairlead_shared::json::text(&status["message"]).contains("waiting for `data.key == '2'`");
+    scene.app_until("the rule holds", is_waiting).await;
+    scene.ship(json!([config_map("a", "2")]), "Ready").await;
+    scene.reaches("own", EDGE, "Ready").await;
+}

@@ -76,6 +76,53 @@ async fn whatever_a_chart_makes_of_a_password_is_hidden_and_a_plain_value_beside
 }
 
 #[tokio::test]
+async fn an_edited_secret_value_and_a_refusal_that_quotes_one_are_hidden() {
+    let scene = Scene::new("derived-quoted").await;
+    scene.hub_secret("values", json!({"values.yaml": json!({"password": PASSWORD, "pin": 739}).to_string()})).await;
+    let spec = with(from_secret(), "/policy/mode", "ReportDrift");
+    let data = ["url: db://{{ urlquery .Values.password }}@db", "pin: '{{ .Values.pin }}'"];
+    scene.apply(spec.clone(), &[CHART, ("templates/a.yaml", &template("a", &data))]).await;
+    scene.app_reaches("Ready").await;
+    let url = text(&scene.live(A).await["data"]["url"]).replace("@db", "@other");
+    scene.edit(A, json!({"data": {"url": url, "pin": "7390"}})).await;
+    let drifted = scene.app_reaches("Drifted").await;
+    let drift = &drifted["attention"]["first"][0]["drift"]["first"];
+    for (index, path) in ["/data/pin", "/data/url"].into_iter().enumerate() {
+        let shown = ["path", "wanted", "found", "by"].map(|field| text(&drift[index][field]));
+        assert_eq!(shown, [path, "(hidden)", "(hidden)", "a-person"]);
+    }
+    let mut said = all_that_is_said(&scene).await;
+
+    // The API server quotes a label's value that is not valid.
+    let labelled =
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: b, labels: {a: '{{ urlquery .Values.password }}'}}}";
+    scene.apply(spec.clone(), &[CHART, ("templates/a.yaml", labelled)]).await;
+    assert_has(&scene.app_reaches("Failed").await["message"], "metadata.labels");
+    said.push_str(&all_that_is_said(&scene).await);
+
+    // A policy quotes a part of it, in a form that no search would find.
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]});
+    let constraints = json!({"resourceRules": [rule], "objectSelector": {"matchLabels": {"quoted": "derived"}}});
+    let validation =
+        json!({"expression": "false", "messageExpression": "object.data.url.substring(5, 12).upperAscii()"});
+    let admission = |kind, spec| with(object("admissionregistration.k8s.io/v1", kind, "quotes"), "/spec", spec);
+    let policy =
+        admission("ValidatingAdmissionPolicy", json!({"matchConstraints": constraints, "validations": [validation]}));
+    let binding =
+        admission("ValidatingAdmissionPolicyBinding", json!({"policyName": "quotes", "validationActions": ["Deny"]}));
+    scene.member.apply(&documents(&[policy, binding])).await;
+    let quoted = template("c\n  labels: {quoted: derived}", &data);
+    let probe = with(config_map("probe", "1"), "/metadata/labels/quoted", "derived").to_string();
+    let file = scene.write("probe", &[("probe.json", &probe)]).join("probe.json");
+    let create = ["-n", &scene.name, "create", "--dry-run=server", "-f", file.to_str().unwrap()];
+    eventually("the policy is in force", || async { scene.member.try_kubectl(&create).await.is_err() }).await;
+    scene.apply(spec, &[CHART, ("templates/a.yaml", &quoted)]).await;
+    assert_has(&scene.app_reaches("Failed").await["message"], "refused by quotes");
+    said.push_str(&all_that_is_said(&scene).await);
+    assert!(!said.contains("hunter2") && !said.contains("HUNTER2"), "{said}");
+}
+
+#[tokio::test]
 async fn what_comes_from_a_lookup_the_member_or_a_generated_password_is_hidden_too() {
     let scene = Scene::new("derived-there").await;
     scene.kubectl_apply(&with(secret("theirs", "looked-up"), "/stringData/values.yaml", "a: from-member")).await;
@@ -230,6 +277,9 @@ async fn values_that_become_empty_fail_the_render_and_prune_nothing_unless_they_
         json!({"configMapKeyRef": {"name": "later", "key": "key"}, "from": "Member", "optional": true}),
     ]);
     scene.apply(chart(json!({"valuesFrom": optional})), &files).await;
+    // The earlier revision no longer renders, so nothing shows that it is the author who has dropped them.
+    scene.says("needs `hubctl approve prune`").await;
+    scene.hubctl(&["approve", "prune", "app"]).await;
     scene.goes("configmaps/hub").await;
     scene.goes("configmaps/member").await;
     scene.kubectl_apply(&config_map("later", "member: true")).await;
