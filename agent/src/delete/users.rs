@@ -20,7 +20,9 @@ const ACCOUNT: &str = "ServiceAccount";
 
 /// What one pass has found, by namespace.
 #[derive(Default)]
-pub struct Users(Mutex<HashMap<String, Result<Arc<Vec<User>>, Failure>>>);
+pub struct Users(Mutex<HashMap<String, Listed>>);
+
+type Listed = Result<Arc<Vec<User>>, Failure>;
 
 /// A pod or a Job, without the rest of it.
 #[derive(Deserialize)]

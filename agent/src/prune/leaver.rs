@@ -37,7 +37,7 @@ pub enum Sight {
     Unknown,
     Absent,
     Present {
-        found: Found,
+        found: Box<Found>,
         /// Its UID and its hold, in the shape of an object.
         outline: Value,
         /// The names under which it can refuse a write, if it is an admission webhook or policy.
@@ -325,7 +325,7 @@ impl Sight {
         let hold = &current.object["metadata"]["annotations"][marks::HOLD_UNTIL];
         let outline = json!({"metadata": {"uid": found.uid, "annotations": {marks::HOLD_UNTIL: hold}}});
         Self::Present {
-            found,
+            found: Box::new(found),
             outline,
             admitters: admission::names(id, &current.object),
             terminating: current.terminating(),

@@ -53,7 +53,7 @@ struct State {
 #[derive(Clone)]
 enum Word {
     None,
-    Order(Order),
+    Order(Box<Order>),
     /// It has no Work for it.
     Unknown,
 }
@@ -98,7 +98,7 @@ impl Works {
         if !state.workers.contains_key(&bundle) {
             self.spawn(&mut state, self.worker((bundle.clone(), Ok(self.0.records.blank(bundle.clone())))));
         }
-        state.workers[&bundle].send_replace(Word::Order(order));
+        state.workers[&bundle].send_replace(Word::Order(Box::new(order)));
     }
 
     pub fn forget(&self, bundle: &BundleName) {

@@ -154,7 +154,7 @@ impl Worker {
         }
         if let Word::Order(order) = word {
             self.answering = order.ordered_at;
-            self.refusal = self.damage.is_none().then(|| self.accept(order).err()).flatten().map(|refusal| *refusal);
+            self.refusal = self.damage.is_none().then(|| self.accept(*order).err()).flatten().map(|refusal| *refusal);
             self.refusal
                 .iter()
                 .for_each(|it| tracing::warn!(bundle = %self.bundle, reason = it.reason, "{}", it.message));

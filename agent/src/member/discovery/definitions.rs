@@ -14,9 +14,12 @@ use super::Resource;
 
 pub struct Definitions {
     kube: Kube,
-    conditions: parking_lot::Mutex<HashMap<Arc<Resource>, Arc<Mutex<Option<Conditions>>>>>,
+    conditions: parking_lot::Mutex<HashMap<Arc<Resource>, Answer>>,
     autoscalers: Mutex<AutoscalerKinds>,
 }
+
+/// Those who ask about one kind at the same time wait for one request.
+type Answer = Arc<Mutex<Option<Conditions>>>;
 
 /// Whether a kind declares conditions.
 struct Conditions {
