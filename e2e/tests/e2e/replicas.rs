@@ -94,8 +94,9 @@ async fn a_leader_that_is_cut_off_stops_and_sends_its_agents_to_another_replica(
 
 #[tokio::test]
 async fn what_is_on_a_shard_that_nobody_serves_says_so_until_a_hub_does() {
-    let hub = lone_hub().await;
-    let scene = Scene::on(&hub, shared_member(1).await, "shards", &[]).await;
+    // On a shared member, any test that adds an API would make the hub write here.
+    let (hub, member) = tokio::join!(lone_hub(), ControlPlane::bare());
+    let scene = Scene::on(&hub, &member, "shards", &[]).await;
     let blue = |kind, spec: Value| {
         with(
             with(object("fairlead.dev/v1alpha1", kind, "app"), "/metadata/labels/fairlead.dev~1shard", "blue"),
@@ -115,8 +116,8 @@ async fn what_is_on_a_shard_that_nobody_serves_says_so_until_a_hub_does() {
     })
     .await;
     assert_eq!(items(&group["status"]["conditions"])[0]["reason"], "ShardUnserved");
-    let writes = scene.hub_writes().len();
-    consistently("it is said once", Duration::from_secs(3), || async { scene.hub_writes().len() == writes }).await;
+    let writes = hub.writes(&scene.name).len();
+    consistently("it is said once", Duration::from_secs(3), || async { hub.writes(&scene.name).len() == writes }).await;
 
     // The agent stays with the first hub, which serves it what the second has ordered.
     let _blue = hub.replica(&["--shard", "blue", "--workers", "2"]).await;

@@ -35,8 +35,9 @@ async fn killing_the_agent_mid_delivery_loses_nothing() {
 
 #[tokio::test]
 async fn killing_the_hub_mid_delivery_loses_nothing_and_a_restart_rewrites_nothing() {
-    let hub = Hub::start().await;
-    let scene = Scene::on(&hub, shared_member(1).await, "hub-killed", &[]).await;
+    // On a shared member, any test that adds an API would make the hub write here.
+    let (hub, member) = tokio::join!(Hub::start(), ControlPlane::bare());
+    let scene = Scene::on(&hub, &member, "hub-killed", &[]).await;
     scene.ship_as("doomed", json!([secret("doomed", "soon gone")]), "Ready").await;
     scene.ship(maps(0..50, "0"), "Ready").await;
     let before = delivered(&scene).await;
@@ -61,7 +62,8 @@ async fn killing_the_hub_mid_delivery_loses_nothing_and_a_restart_rewrites_nothi
         scene.work("doomed", EDGE).await.is_none() && scene.hubctl(&["status"]).await.contains("1/1")
     })
     .await;
-    let (requests, writes) = (scene.settled().await, scene.hub_writes());
+    scene.shows("clusters", EDGE, "/status/ready", "1/1").await;
+    let (requests, writes) = (scene.settled().await, hub.writes(&scene.name).len());
     assert!(hub.process.terminate().success());
     hub.restart().await;
     eventually("the agent is back", || async { hub.metric("agents").await == 1 }).await;
@@ -70,7 +72,7 @@ async fn killing_the_hub_mid_delivery_loses_nothing_and_a_restart_rewrites_nothi
         (hub.metric("renders").await, hub.metric("content_sent").await, scene.settled().await),
         (0, 0, requests)
     );
-    assert_eq!(scene.hub_writes(), writes);
+    assert_eq!(hub.writes(&scene.name)[writes..], ["update clusters/status"], "only the new stream is recorded");
     assert!(
         hub.process
             .log()

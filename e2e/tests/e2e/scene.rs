@@ -166,13 +166,6 @@ impl<'a> Scene<'a> {
         writes.map(|request| format!("{} {}", request.verb, request.uri)).collect()
     }
 
-    /// The hub's writes here, without the two that follow whenever any test changes the shared member's APIs.
-    pub fn hub_writes(&self) -> Vec<String> {
-        let mut writes = self.hub.writes(&self.name);
-        writes.retain(|write| write != "update clusters/status" && !write.ends_with(" secrets"));
-        writes
-    }
-
     /// Kills the agent, runs `meanwhile`, starts it again and waits until it has reconnected and looked at everything.
     pub async fn without_agent(&self, meanwhile: impl Future<Output = ()>) {
         self.agent.process.kill();
