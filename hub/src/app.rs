@@ -37,7 +37,7 @@ use crate::{
     revision::Pool,
     schedule,
     slots::Slots,
-    status,
+    status::{self, Platforms},
     store::{self, Contents},
 };
 
@@ -91,6 +91,7 @@ pub struct Hub {
     pub contents: Contents,
     pub pool: Pool,
     pub sessions: Sessions,
+    pub platforms: Platforms,
     pub replicas: Replicas,
     pub metrics: Metrics,
     pub shard: Option<ShardName>,
@@ -153,6 +154,7 @@ pub async fn run(options: Options, logs: Logs) -> anyhow::Result<()> {
         contents: Contents::new(kube.clone()),
         pool: Pool::new(config.renders),
         sessions: Sessions::default(),
+        platforms: Platforms::default(),
         replicas: Replicas::new(namespace, own_address),
         metrics: Metrics::register(&mut registry),
         shard: options.shard.clone(),

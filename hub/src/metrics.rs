@@ -51,7 +51,12 @@ impl Metrics {
             ("renders", "Renders of a Bundle", &metrics.renders, ("result", results)),
             ("git_polls", "Looks at a git repository", &metrics.polls, ("result", results)),
             ("image_scans", "Looks at a registry", &metrics.scans, ("result", results)),
-            ("refusals", "Callers turned away", &metrics.refusals, ("reason", &["duplicate", "join_rate", "unknown"])),
+            (
+                "refusals",
+                "Callers turned away",
+                &metrics.refusals,
+                ("reason", &["duplicate", "join_rate", "link_rate", "stranger", "unknown"]),
+            ),
         ] {
             // A series that starts at one shows no increase.
             values.iter().for_each(|value| _ = family.get_or_create(&[(label, value)]));
@@ -61,7 +66,11 @@ impl Metrics {
     }
 
     pub fn refused(&self, reason: &'static str) {
-        self.refusals.get_or_create(&[("reason", reason)]).inc();
+        self.refusals(reason).inc();
+    }
+
+    pub fn refusals(&self, reason: &'static str) -> Counter {
+        self.refusals.get_or_create(&[("reason", reason)]).clone()
     }
 
     pub fn joined(&self, succeeded: bool) {

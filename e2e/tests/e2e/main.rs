@@ -52,6 +52,7 @@ mod site;
 mod standalone;
 mod store;
 mod stored;
+mod strangers;
 mod targeting;
 mod testbed;
 mod waiting;

@@ -6,6 +6,7 @@ mod pace;
 mod reads;
 mod reports;
 mod session;
+mod strangers;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -15,19 +16,19 @@ use fairlead_proto::{
 };
 use fairlead_shared::{api::Cluster, content::Digest, token::Token, trust};
 use futures::{StreamExt, stream};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::mpsc,
-    time::{sleep, timeout},
-};
+use tokio::{net::TcpListener, sync::mpsc, time::timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status, Streaming};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Request, Response, Status, Streaming, transport::server::TlsConnectInfo};
 
-use self::pace::Door;
+use self::{
+    pace::Door,
+    strangers::{KnownCall, Peer, Strangers},
+};
 pub use self::{
     reads::{Line, Reader},
-    session::{CUT_OFF, Session, Sessions},
+    session::{CUT_OFF, Member, Session, Sessions},
 };
 use crate::{
     app::Hub,
@@ -36,7 +37,6 @@ use crate::{
 };
 
 const GREETING_DEADLINE: Duration = Duration::from_secs(10);
-const HANDSHAKES_AT_ONCE: usize = 1024;
 
 /// A slow agent makes its sender wait, and is then sent the latest state and not a backlog.
 const OUTBOX: usize = 2;
@@ -51,12 +51,19 @@ pub async fn serve(
     tls: rustls::ServerConfig,
 ) -> Result<(), tonic::transport::Error> {
     let acceptor = TlsAcceptor::from(Arc::new(tls));
-    let connections = stream::unfold(listener, async |listener| Some((accept(&listener).await, listener)));
-    let handshakes = connections.map(move |connection| timeout(GREETING_DEADLINE, acceptor.accept(connection)));
-    let secured = handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(async |handshake| {
-        let connection = handshake.ok()?.inspect_err(|error| tracing::debug!(%error, "TLS handshake failed")).ok()?;
-        Some(Ok::<_, std::io::Error>(connection))
-    });
+    let (handshaken, secured) = mpsc::channel(1);
+    let shake_hands = move |connection| {
+        let (handshake, handshaken) = (acceptor.accept(connection), handshaken.clone());
+        async move {
+            match handshake.await {
+                Ok(connection) => _ = handshaken.send(connection).await,
+                Err(error) => tracing::debug!(%error, "TLS handshake failed"),
+            }
+        }
+    };
+    let strangers = Strangers::new(hub.metrics.refusals("stranger"));
+    let _accepting = AbortOnDropHandle::new(tokio::spawn(strangers.run(listener, shake_hands)));
+    let secured = ReceiverStream::new(secured).map(Ok::<_, std::io::Error>);
     let gateway = Arc::new(Gateway { hub, joins: Arc::default(), door: Door::default() });
     let service = gateway_server::GatewayServer::from_arc(gateway.clone());
     let server = tonic::transport::Server::builder()
@@ -65,17 +72,6 @@ pub async fn serve(
         .max_concurrent_streams(4)
         .serve_with_incoming(service.max_decoding_message_size(fairlead_proto::LARGEST_AGENT_MESSAGE), secured);
     tokio::select! { failed = server => failed, () = gateway.door.run(&gateway.hub.kube) => Ok(()) }
-}
-
-async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await.and_then(|(connection, _)| connection.set_nodelay(true).map(|()| connection)) {
-            Ok(connection) => return connection,
-            // Usually out of file descriptors, which trying again at once cannot mend.
-            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
-        }
-        sleep(Duration::from_millis(100)).await;
-    }
 }
 
 struct Gateway {
@@ -89,9 +85,11 @@ impl gateway_server::Gateway for Gateway {
     type LinkStream = stream::BoxStream<'static, Result<HubMessage, Status>>;
 
     async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
-        let (key, from) = (proven_key(&request)?, request.remote_addr());
+        let (key, peer) = (proven_key(&request)?, peer(&request)?);
         let JoinRequest { token, cluster } = request.into_inner();
         let (token, name): (Token, _) = (token.parse().map_err(invalid)?, cluster.parse().map_err(invalid)?);
+        // A token's allowance bounds how many of these there are.
+        let _known = self.door.knows(&token).then(|| peer.known_call());
         if !self.door.lets_join(&token, self.hub.config().joins_per_second).await {
             self.hub.metrics.refused("join_rate");
             return Err(Status::resource_exhausted("too many attempts to join: the agent will try again"));
@@ -102,7 +100,7 @@ impl gateway_server::Gateway for Gateway {
         let joined = joining.await.map_err(|_| Status::unavailable("the hub is stopping"))?;
         self.hub.metrics.joined(joined.is_ok());
         joined.map(|id| Response::new(JoinResponse { id })).map_err(|error| {
-            tracing::warn!(workspace = %token.workspace, cluster = %name, ?from, %error, "join failed");
+            tracing::warn!(workspace = %token.workspace, cluster = %name, from = %peer.address, %error, "join failed");
             match error {
                 JoinError::Refused(_) => Status::permission_denied(error.to_string()),
                 JoinError::Leaving | JoinError::Api(_) => Status::unavailable(error.to_string()),
@@ -111,15 +109,15 @@ impl gateway_server::Gateway for Gateway {
     }
 
     async fn link(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::LinkStream>, Status> {
-        let (key, from) = (proven_key(&request)?, request.remote_addr());
+        let (key, peer) = (proven_key(&request)?, peer(&request)?);
         let mut inbox = request.into_inner();
         let first = timeout(GREETING_DEADLINE, inbox.message()).await.map_err(|_| invalid("no hello in time"))??;
         let Some(Body::Hello(hello)) = first.and_then(|message| message.body) else {
             return Err(invalid("a stream starts with a hello"));
         };
         let (outbox, stream) = mpsc::channel(OUTBOX);
-        let session = self.admit(&hello, key, from, &outbox).await?;
-        tokio::spawn(converse(self.hub.clone(), session, hello, inbox, outbox));
+        let session = self.admit(&hello, key, peer.address, &outbox).await?;
+        tokio::spawn(converse(self.hub.clone(), session, hello, inbox, outbox, peer.known_call()));
         Ok(Response::new(ReceiverStream::new(stream).map(|outgoing| *outgoing).boxed()))
     }
 
@@ -132,6 +130,7 @@ impl gateway_server::Gateway for Gateway {
         if Digest::of(&proven_key(&request)?) != self.hub.authority.keys().await.pin {
             return Err(Status::permission_denied("only a hub may ask that"));
         }
+        peer(&request)?.trust_for_good();
         let RelayedRead { workspace, cluster, read, rival } = request.into_inner();
         let (cluster, has_rival) = (cluster_key(&workspace, &cluster)?, rival.is_some());
         let session = self.hub.sessions.get(&cluster).ok_or_else(|| Status::unavailable(reads::SILENT))?;
@@ -170,18 +169,24 @@ impl Gateway {
         &self,
         hello: &Hello,
         key: Vec<u8>,
-        from: Option<SocketAddr>,
+        from: SocketAddr,
         outbox: &Outbox,
     ) -> Result<Arc<Session>, Status> {
         let (hub, (name, cluster)) = (&*self.hub, self.recognise(hello, &key).await?);
+        if !hub.sessions.lets_open(&name).await {
+            hub.metrics.refused("link_rate");
+            return Err(Status::resource_exhausted("this cluster connects too often: the agent will try again"));
+        }
+        // Its turn may have taken a while, in which another stream may have been recorded.
+        let cluster = hub.index.fleet().cluster(&name).unwrap_or(cluster);
         // An earlier stream may be dead without anyone knowing yet, so its agent is asked.
         let earlier = hub.sessions.get(&name).map(|it| it.connection.clone()).or(cluster.connection().cloned());
         let line = earlier.filter(|it| it.agent != hello.instance).and_then(|_| Line::to(hub, &name, &cluster));
-        let rival = from.map(|from| from.ip().to_canonical().to_string()).unwrap_or_default();
+        let rival = from.ip().to_canonical().to_string();
         if let Some(line) = line
             && line.is_alive(rival).await
         {
-            tracing::warn!(cluster = %name, ?from, "refused a second agent with one identity");
+            tracing::warn!(cluster = %name, %from, "refused a second agent with one identity");
             hub.metrics.refused("duplicate");
             hub.index.cluster_queue.add(name);
             return Err(Status::already_exists(session::DUPLICATE));
@@ -202,7 +207,14 @@ fn cluster_key(workspace: &str, name: &str) -> Result<ClusterKey, Status> {
     Ok(ClusterKey { workspace: workspace.parse().map_err(invalid)?, name: name.parse().map_err(invalid)? })
 }
 
-async fn converse(hub: Arc<Hub>, session: Arc<Session>, hello: Hello, inbox: Streaming<AgentMessage>, outbox: Outbox) {
+async fn converse(
+    hub: Arc<Hub>,
+    session: Arc<Session>,
+    hello: Hello,
+    inbox: Streaming<AgentMessage>,
+    outbox: Outbox,
+    _known: KnownCall,
+) {
     tracing::info!(cluster = %session.cluster, "agent connected");
     hub.metrics.agents.inc();
     hub.index.cluster_queue.add(session.cluster.clone());
@@ -220,8 +232,14 @@ async fn converse(hub: Arc<Hub>, session: Arc<Session>, hello: Hello, inbox: Str
     let _ = outbox.try_send(Box::new(Err(end)));
 }
 
+fn peer<T>(request: &Request<T>) -> Result<Peer, Status> {
+    let connection = request.extensions().get::<TlsConnectInfo<Peer>>();
+    connection.map(|it| it.get_ref().clone()).ok_or_else(|| Status::internal("the call came over no connection"))
+}
+
 fn proven_key<T>(request: &Request<T>) -> Result<Vec<u8>, Status> {
-    let key = request.peer_certs().and_then(|chain| Some(trust::public_key(chain.first()?)?.to_vec()));
+    let chain = request.extensions().get::<TlsConnectInfo<Peer>>().and_then(TlsConnectInfo::peer_certs);
+    let key = chain.and_then(|chain| Some(trust::public_key(chain.first()?)?.to_vec()));
     key.ok_or_else(|| Status::unauthenticated("a client certificate is required"))
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Content is only ever pushed, for the cluster's own Works. An agent has no way to ask for a digest.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use bytes::Bytes;
 use fairlead_proto::{
@@ -18,7 +18,11 @@ use fairlead_shared::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::{Outbox, downgrade, session::Session};
+use super::{
+    Outbox, downgrade,
+    pace::{Allowance, cost_of_bytes},
+    session::Session,
+};
 use crate::app::Hub;
 
 /// A stream's buffer stays as large as its largest message.
@@ -42,6 +46,7 @@ pub async fn send(hub: &Hub, session: &Session, hello: Hello, outbox: &Outbox) {
         outbox,
         held: works.iter().filter_map(vouched).collect(),
         told: HashMap::new(),
+        resends: Allowance::default(),
         old_agent: (!knows_terms).then(|| works.iter().filter_map(claimed).collect()),
     };
     drop(holdings);
@@ -61,6 +66,8 @@ struct Sender<'a> {
     held: HashMap<BundleName, Digest>,
     /// The time of the last order sent, which differs for each order of a Work.
     told: HashMap<BundleName, (i64, Digest)>,
+    /// A request of a few bytes has a whole render sent again, so it counts by the size of that.
+    resends: Allowance,
     /// For an agent that needs its terms [downgraded](downgrade): the content that it has applied, by its own word.
     old_agent: Option<HashMap<BundleName, Digest>>,
 }
@@ -73,7 +80,7 @@ impl Sender<'_> {
                 if resend {
                     self.held.remove(&bundle);
                 }
-                if !self.update(&bundle).await? {
+                if !self.update(&bundle, resend).await? {
                     unsent.insert(bundle, false);
                     retry_at.get_or_insert_with(|| Instant::now() + retry.next_wait());
                 }
@@ -92,7 +99,7 @@ impl Sender<'_> {
     }
 
     /// Tells the agent the latest about one Bundle. False if its content could not be read.
-    async fn update(&mut self, bundle: &BundleName) -> Result<bool, Closed> {
+    async fn update(&mut self, bundle: &BundleName, is_resend: bool) -> Result<bool, Closed> {
         let work = self.hub.index.fleet().work(&self.session.cluster, bundle);
         let Some(work) = work else {
             self.told.remove(bundle);
@@ -133,6 +140,9 @@ impl Sender<'_> {
             }
             return Ok(is_held);
         };
+        if is_resend {
+            self.resends.take(cost_of_bytes(frame.len()), Duration::MAX).await;
+        }
         self.put(deploy(Some(Transfer { size: frame.len() as u64, base: base.map(Into::into) }))).await?;
         for chunk in frame.chunks(CHUNK_BYTES) {
             self.put(Body::Chunk(Chunk { data: frame.slice_ref(chunk) })).await?;

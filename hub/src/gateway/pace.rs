@@ -16,6 +16,12 @@ use tokio::time::{Instant, sleep};
 const BURST: Duration = Duration::from_secs(10);
 /// All who have shown no right to be here share this part of one token's rate.
 const STRANGERS_SHARE: u32 = 10;
+const BYTES_PER_SECOND: f64 = (1 << 20) as f64;
+
+/// For what an agent sends, and for content that it asks to be sent again.
+pub fn cost_of_bytes(bytes: usize) -> Duration {
+    Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND)
+}
 
 /// A token bucket, as the time at which it will be full again. Each use takes as long as it costs.
 pub struct Allowance(Mutex<Instant>);
@@ -29,19 +35,22 @@ impl Default for Allowance {
 impl Allowance {
     /// Waits for its turn. False, at once and at no cost, if that would take longer than `patience`.
     pub async fn take(&self, cost: Duration, patience: Duration) -> bool {
-        let wait = {
-            let (mut full, now) = (self.0.lock(), Instant::now());
-            let wait = (*full - now).saturating_sub(BURST);
-            if wait > patience {
-                return false;
-            }
-            *full = full.max(now) + cost;
-            wait
-        };
+        let Ok(wait) = self.reserve(cost, patience) else { return false };
         if !wait.is_zero() {
             sleep(wait).await;
         }
         true
+    }
+
+    /// How long it is until the caller's turn. That is an error, and costs nothing, if it is longer than `patience`.
+    pub fn reserve(&self, cost: Duration, patience: Duration) -> Result<Duration, Duration> {
+        let (mut full, now) = (self.0.lock(), Instant::now());
+        let wait = (*full - now).saturating_sub(BURST);
+        if wait > patience {
+            return Err(wait);
+        }
+        *full = full.max(now) + cost;
+        Ok(wait)
     }
 }
 
@@ -70,9 +79,16 @@ impl Door {
         kube.metadata_only().follow_all(&Grant::secrets(""), handle).await;
     }
 
+    pub fn knows(&self, token: &Token) -> bool {
+        self.allowance_of(token).is_some()
+    }
+
+    fn allowance_of(&self, token: &Token) -> Option<Arc<Allowance>> {
+        self.tokens.lock().get(&(token.workspace.to_string(), token.secret_name())).cloned()
+    }
+
     pub async fn lets_join(&self, token: &Token, per_second: u32) -> bool {
-        let own = self.tokens.lock().get(&(token.workspace.to_string(), token.secret_name())).cloned();
-        match own {
+        match self.allowance_of(token) {
             Some(own) => own.take(Duration::from_secs(1) / per_second, BURST).await,
             None => self.lets_stranger(per_second).await,
         }

@@ -30,6 +30,8 @@ use crate::{app::Hub, enrol::Authority, index::ClusterKey};
 const DEADLINE: Duration = Duration::from_secs(45);
 /// For an agent to show that it is still there.
 const PROBE_DEADLINE: Duration = Duration::from_secs(3);
+/// An agent sends a long answer in far larger chunks than this, but for the last.
+const SMALLEST_CHUNK: usize = 1024;
 pub const SILENT: &str = "the agent did not answer";
 
 /// The open questions of one stream.
@@ -49,7 +51,7 @@ impl Reads {
         Self { next: AtomicU64::new(0), open: Mutex::default(), outbox: outbox.downgrade() }
     }
 
-    /// False if nobody is waiting for it.
+    /// False if it counts against the agent's rate: nobody is waiting for it, or it brings the answer hardly further.
     pub fn answered(&self, Answer { id, outcome, more }: Answer) -> bool {
         let mut open = self.open.lock();
         let Some(mut asker) = open.remove(&id) else { return false };
@@ -58,7 +60,11 @@ impl Reads {
         if !more {
             return asker.reply.send(Some(Outcome::Found(asker.found.into()))).is_ok();
         }
-        !chunk.is_empty() && asker.found.len() <= LARGEST_ANSWER && open.insert(id, asker).is_none()
+        if chunk.is_empty() || asker.found.len() > LARGEST_ANSWER {
+            return false;
+        }
+        open.insert(id, asker);
+        chunk.len() >= SMALLEST_CHUNK
     }
 }
 

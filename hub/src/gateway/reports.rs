@@ -8,19 +8,50 @@ use fairlead_shared::{
     json,
     name::BundleName,
 };
+use parking_lot::Mutex;
 use prost::Message;
+use tokio::sync::Notify;
 use tonic::{Status, Streaming};
 
 use super::{
-    pace::Allowance,
-    session::{Answer, Session},
+    pace::{Allowance, cost_of_bytes},
+    session::{Answer, Member, Session},
 };
 use crate::{app::Hub, index::WorkKey};
 
-const BYTES_PER_SECOND: f64 = (1 << 20) as f64;
+/// Each change of the member's state writes its Cluster's status.
+const MEMBER_COST: Duration = Duration::from_secs(1);
+
+/// The latest state of the member, until it is that state's turn to count.
+#[derive(Default)]
+struct PendingMember {
+    latest: Mutex<Option<Member>>,
+    changed: Notify,
+}
 
 /// Returns why the stream ended.
-pub async fn receive(hub: &Hub, session: &Session, mut inbox: Streaming<AgentMessage>) -> Status {
+pub async fn receive(hub: &Hub, session: &Session, inbox: Streaming<AgentMessage>) -> Status {
+    let pending = PendingMember::default();
+    // Apart from the reading, so that the member's changes hold up no report, and only the latest of them waits.
+    let publish = async {
+        let allowance = Allowance::default();
+        loop {
+            pending.changed.notified().await;
+            allowance.take(MEMBER_COST, Duration::MAX).await;
+            let Some(member) = pending.latest.lock().take() else { continue };
+            session.set_member(member);
+            hub.index.cluster_queue.add(session.cluster.clone());
+        }
+    };
+    tokio::select! { end = read_messages(hub, session, inbox, &pending) => end, never = publish => never }
+}
+
+async fn read_messages(
+    hub: &Hub,
+    session: &Session,
+    mut inbox: Streaming<AgentMessage>,
+    pending: &PendingMember,
+) -> Status {
     let own = |bundle: &str| {
         let bundle: BundleName = bundle.parse().ok()?;
         hub.index.fleet().work(&session.cluster, &bundle).map(|_| bundle)
@@ -32,13 +63,13 @@ pub async fn receive(hub: &Hub, session: &Session, mut inbox: Streaming<AgentMes
             Ok(None) => return Status::cancelled("the agent closed its stream"),
             Err(status) => return status,
         };
-        let cost = Duration::from_secs(1) / hub.config().agent_messages_per_second
-            + Duration::from_secs_f64(message.encoded_len() as f64 / BYTES_PER_SECOND);
+        let cost =
+            Duration::from_secs(1) / hub.config().agent_messages_per_second + cost_of_bytes(message.encoded_len());
         let mut is_free = false;
         match message.body {
             Some(Body::Member(member)) => {
-                session.set_member(member.into());
-                hub.index.cluster_queue.add(session.cluster.clone());
+                *pending.latest.lock() = Some(member.into());
+                pending.changed.notify_one();
             }
             Some(Body::Report(report)) => {
                 if let Some(bundle) = own(&report.bundle) {

@@ -26,7 +26,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Outbox, reads::Reads};
+use super::{Outbox, pace::Allowance, reads::Reads};
 use crate::index::{ClusterKey, Fleet, WorkKey};
 
 /// The same for a Cluster that does not exist as for one with another key, so that it tells a stranger nothing.
@@ -40,9 +40,18 @@ const RIVAL_MEMORY: Duration = Duration::from_secs(45);
 /// More than other lists have, since nothing else in the hub knows their names.
 const ORPHANS_LISTED: usize = 100;
 const UNAVAILABLE_LISTED: usize = 100;
+/// Each new stream writes its Cluster's status, has its Bundles looked at again, and may be sent all their content.
+const STREAM_COST: Duration = Duration::from_secs(1);
+const STREAM_PATIENCE: Duration = Duration::from_secs(2);
+/// Each write of a Work's status stays in etcd until the next compaction.
+const REPORT_COST: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Sessions(Mutex<HashMap<ClusterKey, Arc<Session>>>);
+pub struct Sessions {
+    open: Mutex<HashMap<ClusterKey, Arc<Session>>>,
+    /// How often each cluster may open a stream.
+    allowances: Mutex<HashMap<ClusterKey, Arc<Allowance>>>,
+}
 
 pub struct Session {
     pub cluster: ClusterKey,
@@ -61,6 +70,8 @@ pub struct Session {
     member: Mutex<Member>,
     /// As JSON, which takes half the room.
     answers: Mutex<HashMap<BundleName, Box<[u8]>>>,
+    /// How often each Work's status may be written again about one order.
+    rewrites: Mutex<HashMap<BundleName, Allowance>>,
     /// The Bundles whose orders may have changed, and for each whether the agent asked for all its content again.
     stale: Mutex<HashMap<BundleName, bool>>,
     woken: Notify,
@@ -88,17 +99,23 @@ pub struct Answer {
 
 impl Sessions {
     pub fn get(&self, cluster: &ClusterKey) -> Option<Arc<Session>> {
-        self.0.lock().get(cluster).cloned()
+        self.open.lock().get(cluster).cloned()
+    }
+
+    /// Waits for a cluster's turn to open a stream. False if too many others wait for it already.
+    pub async fn lets_open(&self, cluster: &ClusterKey) -> bool {
+        let allowance = self.allowances.lock().entry(cluster.clone()).or_default().clone();
+        allowance.take(STREAM_COST, STREAM_PATIENCE).await
     }
 
     pub fn enter(&self, session: Arc<Session>) {
-        if let Some(earlier) = self.0.lock().insert(session.cluster.clone(), session) {
+        if let Some(earlier) = self.open.lock().insert(session.cluster.clone(), session) {
             earlier.end("another stream has connected for this cluster");
         }
     }
 
     pub fn leave(&self, session: &Arc<Session>) {
-        let mut sessions = self.0.lock();
+        let mut sessions = self.open.lock();
         if sessions.get(&session.cluster).is_some_and(|current| Arc::ptr_eq(current, session)) {
             sessions.remove(&session.cluster);
         }
@@ -106,6 +123,9 @@ impl Sessions {
 
     /// Ends a cluster's stream if its Cluster is gone, or is now another agent's.
     pub fn check(&self, key: &ClusterKey, cluster: Option<&Cluster>) {
+        if cluster.is_none() {
+            self.allowances.lock().remove(key);
+        }
         if let Some(session) = self.get(key).filter(|session| !session.belongs_to(cluster)) {
             session.end(UNKNOWN);
             self.leave(&session);
@@ -113,12 +133,12 @@ impl Sessions {
     }
 
     pub fn end_all(&self, why: &'static str) {
-        self.0.lock().values().for_each(|session| session.end(why));
+        self.open.lock().values().for_each(|session| session.end(why));
     }
 
     /// Has every order sent again, for when what goes with each of them has changed.
     pub fn wake_all(&self, fleet: &Fleet) {
-        for session in self.0.lock().values() {
+        for session in self.open.lock().values() {
             fleet.works_on(&session.cluster).for_each(|work| session.wake(work.spec.bundle.clone(), false));
         }
     }
@@ -154,6 +174,7 @@ impl Session {
             ended: SetOnce::new(),
             member: Mutex::new(hello.member.clone().unwrap_or_default().into()),
             answers: Mutex::default(),
+            rewrites: Mutex::default(),
             stale: Mutex::default(),
             woken: Notify::new(),
             rival: Mutex::default(),
@@ -214,10 +235,18 @@ impl Session {
     }
 
     pub fn set_answer(&self, bundle: BundleName, answer: Option<Answer>) {
+        if answer.is_none() {
+            self.rewrites.lock().remove(&bundle);
+        }
         match answer {
             Some(answer) => self.answers.lock().insert(bundle, json::bytes(&answer)[..].into()),
             None => self.answers.lock().remove(&bundle),
         };
+    }
+
+    /// Counts a further write of a Work's status about one order, or says how long that has to wait.
+    pub fn count_rewrite(&self, bundle: &BundleName) -> Result<(), Duration> {
+        self.rewrites.lock().entry(bundle.clone()).or_default().reserve(REPORT_COST, Duration::ZERO).map(drop)
     }
 
     pub fn wake(&self, bundle: BundleName, resend: bool) {

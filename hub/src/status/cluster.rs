@@ -7,7 +7,6 @@ use fairlead_shared::{
         Cluster, ClusterStatus, Conditions, Counts, DUPLICATED, Listing, NEVER_CONNECTED, ONLINE, READY, Work,
         status_time,
     },
-    content::{Blob, Digest, Platform, StoreError},
     kube::ApiError,
     lease,
     name::BundleName,
@@ -16,7 +15,6 @@ use jiff::Timestamp;
 
 use crate::{app::Hub, gateway::Session, index::ClusterKey, schedule::leaving};
 
-const LARGEST_PLATFORM: usize = 4 << 20;
 /// While the hub is behind with Works, a change in nothing but a Cluster's counts waits. Most pass by themselves.
 const BEHIND: Duration = Duration::from_millis(100);
 const COUNT_AGAIN: Duration = Duration::from_secs(3);
@@ -27,6 +25,9 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
         let fleet = hub.index.fleet();
         (fleet.cluster(key), fleet.works_on(key).cloned().collect::<Vec<_>>())
     };
+    if cluster.is_none() {
+        hub.platforms.forget(key);
+    }
     // A failure here, or with the platform below, must not keep the status from being written.
     let attended = leaving::attend(hub, key, cluster.as_deref(), &works).await;
     match cluster.filter(|_| !matches!(attended, Ok(true))) {
@@ -36,7 +37,7 @@ pub async fn reconcile(hub: &Hub, key: &ClusterKey) -> Result<(), ApiError> {
 }
 
 async fn update(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Work>]) -> Result<(), ApiError> {
-    let mut platform = Ok(None);
+    let mut platform_stored = Ok(());
     let now = Timestamp::now();
     let mut status = cluster.status.clone().unwrap_or_default();
     let session = hub.sessions.get(key);
@@ -48,17 +49,14 @@ async fn update(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Wor
         }
         (Some(session), _) => {
             let member = session.member();
+            match hub.platforms.take(hub, session, &member, status.platform).await {
+                Ok(platform) => status.platform = platform,
+                Err(error) => platform_stored = Err(error),
+            }
             status.connection = Some(session.connection.clone());
             status.agent_version = session.agent_version.clone();
             status.kubernetes_version = member.kubernetes_version;
             status.orphans = member.orphans;
-            // Once for each stream too, in case a restore has brought the status back without the content.
-            if let Some((digest, frame)) =
-                member.platform.filter(|(digest, _)| status.platform != Some(*digest) || !session.is_recorded())
-            {
-                platform = store_platform(hub, key, (digest, &frame), &member.unavailable_apis, status.platform).await;
-                status.platform = platform.clone().unwrap_or_default().or(status.platform);
-            }
             member.unreachable.map(|why| ("MemberUnreachable", format!("the agent cannot use its own cluster: {why}")))
         }
         (None, Some(stored)) if stored.replica == hub.replicas.own => {
@@ -113,14 +111,13 @@ async fn update(hub: &Hub, key: &ClusterKey, cluster: &Cluster, works: &[Arc<Wor
     let is_only_counts = updated.status != cluster.status && uncounted(&updated) == uncounted(cluster);
     if is_busy && is_only_counts && session.as_deref().is_some_and(may_wait) {
         hub.index.cluster_queue.add_after(key.clone(), COUNT_AGAIN);
-        return Ok(());
+        return platform_stored;
     }
     if updated.status != cluster.status {
         hub.learn(hub.kube.replace_status(&updated).await?);
     }
-    platform?;
     session.inspect(|session| session.set_recorded());
-    Ok(())
+    platform_stored
 }
 
 /// The orphans that were `listed`, and the `strays`: Works that have lost their Bundle. The `others` are none.
@@ -138,35 +135,4 @@ fn uncounted(cluster: &Cluster) -> Option<ClusterStatus> {
     status.bundles = Counts { failed: status.bundles.failed, ..Counts::default() };
     status.conditions.retain(|condition| condition.type_ != READY);
     Some(status)
-}
-
-/// `None` if what the agent sent is not a platform. An API that is `unavailable` stays as it is in the `earlier` one.
-async fn store_platform(
-    hub: &Hub,
-    key: &ClusterKey,
-    (digest, frame): (Digest, &[u8]),
-    unavailable: &BTreeSet<String>,
-    earlier: Option<Digest>,
-) -> Result<Option<Digest>, ApiError> {
-    let Ok(mut blob) = Blob::unpack_at_most(LARGEST_PLATFORM, frame, None, digest) else { return Ok(None) };
-    let Ok(mut platform) = Platform::decode(&blob) else { return Ok(None) };
-    if let Some(earlier) = earlier.filter(|_| !unavailable.is_empty()) {
-        let earlier = match hub.contents.get(&key.workspace, earlier).await {
-            Err(StoreError::Api(error)) => return Err(error),
-            stored => stored.ok().and_then(|stored| Platform::decode(&stored.blob).ok()),
-        };
-        platform
-            .apis
-            .extend(earlier.into_iter().flat_map(|it| it.apis).filter(|api| unavailable.contains(&api.api_version)));
-        blob = platform.encode();
-    }
-    let digest = blob.digest();
-    let is_in_use = hub.index.fleet().platforms.contains_key(&key.beside(&digest));
-    if is_in_use && hub.contents.get(&key.workspace, digest).await.is_ok() {
-        return Ok(Some(digest));
-    }
-    match hub.contents.put(&key.workspace, blob, None).await {
-        Err(StoreError::Api(error)) => Err(error),
-        stored => Ok(stored.ok()),
-    }
 }

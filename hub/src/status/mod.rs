@@ -4,6 +4,7 @@
 
 mod cluster;
 mod group;
+mod platform;
 mod unserved;
 mod work;
 
@@ -11,7 +12,7 @@ use std::{fmt::Display, sync::Arc};
 
 use fairlead_shared::kube::ApiError;
 
-pub use self::unserved::mark_unserved;
+pub use self::{platform::Platforms, unserved::mark_unserved};
 use crate::app::Hub;
 
 pub async fn run(hub: &Arc<Hub>) {

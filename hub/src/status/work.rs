@@ -41,6 +41,11 @@ pub async fn reconcile(hub: &Hub, key: &WorkKey) -> Result<(), ApiError> {
     // What a removal kept is stored before the Work goes, so that `hubctl delete` can show it.
     let is_told = answer.report.kept.is_empty() || work.answer() == Some(&answer.report);
     if !is_done || !is_told {
+        let is_rewrite = work.answer().is_some_and(|stored| *stored != answer.report);
+        if is_rewrite && let Err(wait) = session.count_rewrite(&key.bundle) {
+            hub.index.work_queue.add_after(key.clone(), wait);
+            return Ok(());
+        }
         return write(hub, &work, answer.report, generation).await;
     }
     if hub.kube.delete_unchanged::<Work>(&work.metadata).await? {
