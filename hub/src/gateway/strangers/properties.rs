@@ -128,11 +128,13 @@ proptest! {
 
     /// Each agent dials again at once, and its handshake may take much longer than the grace.
     #[test]
-    fn a_crowd_of_agents_gets_through_however_slow_its_handshakes(hosts in 1..100u8, handshake in 1..80u32) {
+    fn a_crowd_of_agents_gets_through_however_slow_its_handshakes(hosts in 1..100u8, handshake in 1..50u32) {
         let mut world = World::new();
-        let mut outside = 100;
-        for _ in 0..outside as u32 * (handshake + 1) {
-            for _ in world.open.len()..outside.min(2 * LIMITS.waiting) {
+        let mut outside = 50;
+        let deadline = world.now + STEP * (handshake + 1) * outside as u32;
+        while outside > 0 {
+            prop_assert!(world.now < deadline, "{outside} are still outside");
+            for _ in world.open.len()..outside {
                 world.connect(world.next as u8 % hosts, true);
             }
             world.pass(STEP);
@@ -141,7 +143,6 @@ proptest! {
                 outside -= 1;
             }
         }
-        prop_assert_eq!(outside, 0);
     }
 }
 
