@@ -166,7 +166,8 @@ pub async fn run(options: Options, logs: Logs) -> anyhow::Result<()> {
     });
     kube.register(&mut registry);
     registry.register_collector(Box::new(Census(hub.clone())));
-    let admin = Admin::start(options.admin_listen, registry).await?;
+    let serve_admin = |listener, routes| gateway::serve_http(listener, routes, hub.metrics.refusals("stranger"));
+    let admin = Admin::start_with(options.admin_listen, registry, serve_admin).await?;
     let mut leader =
         Claimant::new(kube.clone(), labelled(namespace, &lease::of_leader(hub.shard.as_deref()), []), admin.holder());
     let published = |pin| Published {

@@ -86,7 +86,19 @@ pub struct Admin {
 }
 
 impl Admin {
-    pub async fn start(address: SocketAddr, mut metrics: Registry) -> io::Result<Self> {
+    pub async fn start(address: SocketAddr, metrics: Registry) -> io::Result<Self> {
+        Self::start_with(address, metrics, |listener, routes| axum::serve(listener, routes).into_future()).await
+    }
+
+    /// For a program that has its own way to take connections.
+    pub async fn start_with<F>(
+        address: SocketAddr,
+        mut metrics: Registry,
+        serve: impl FnOnce(TcpListener, Router) -> F,
+    ) -> io::Result<Self>
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
         metrics.register("build", "The program's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         let listener = listen("--admin-listen", address).await?;
         let admin = Self { address: listener.local_addr()?, ready: Arc::default() };
@@ -104,7 +116,7 @@ impl Admin {
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics));
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        tokio::spawn(serve(listener, routes));
         Ok(admin)
     }
 

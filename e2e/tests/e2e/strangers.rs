@@ -124,3 +124,13 @@ async fn connections_that_stall_at_any_step_make_way_for_an_agent_and_are_closed
     assert!(tokio::time::timeout_at(linked + Duration::from_secs(21), ending).await.is_err(), "its stream should stay");
     assert_eq!(hub.metric("agents").await, 1);
 }
+
+#[tokio::test]
+async fn silent_connections_to_the_admin_and_webhook_ports_hold_few_files_and_keep_no_one_out() {
+    let hub = lone_hub().await;
+    let _silent = tokio::join!(crowd(&hub.admin, 1500, b""), crowd(&hub.webhooks, 1500, b""));
+    assert_eq!(hub.admin("/healthz").await.as_deref(), Some("ok\n"));
+    let hook = fairlead_e2e::http_client().post(format!("http://{}/hooks/default", hub.webhooks)).send().await;
+    assert_eq!(hook.unwrap().status(), 401);
+    assert!(open_files(&hub) < 1200);
+}

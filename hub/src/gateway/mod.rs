@@ -29,6 +29,7 @@ use self::{
 pub use self::{
     reads::{Line, Reader},
     session::{CUT_OFF, Member, Session, Sessions},
+    strangers::serve_http,
 };
 use crate::{
     app::Hub,
@@ -37,6 +38,7 @@ use crate::{
 };
 
 const GREETING_DEADLINE: Duration = Duration::from_secs(10);
+const MOST_STRANGERS: usize = 5120;
 
 /// A slow agent makes its sender wait, and is then sent the latest state and not a backlog.
 const OUTBOX: usize = 2;
@@ -61,7 +63,7 @@ pub async fn serve(
             }
         }
     };
-    let strangers = Strangers::new(hub.metrics.refusals("stranger"));
+    let strangers = Strangers::new(MOST_STRANGERS, hub.metrics.refusals("stranger"));
     let _accepting = AbortOnDropHandle::new(tokio::spawn(strangers.run(listener, shake_hands)));
     let secured = ReceiverStream::new(secured).map(Ok::<_, std::io::Error>);
     let gateway = Arc::new(Gateway { hub, joins: Arc::default(), door: Door::default() });

@@ -26,7 +26,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::remote::BRANCHES;
-use crate::app::Hub;
+use crate::{app::Hub, gateway::serve_http};
 
 /// In each workspace that takes webhooks, and its key.
 const SECRET: (&str, &str) = ("fairlead-webhook", "token");
@@ -34,7 +34,8 @@ const LARGEST_BODY: usize = 8 << 20;
 
 pub fn serve_webhooks(hub: Arc<Hub>, listener: TcpListener) -> AbortOnDropHandle<std::io::Result<()>> {
     let routes = Router::new().route("/hooks/{workspace}", post(receive)).layer(DefaultBodyLimit::max(LARGEST_BODY));
-    AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes.with_state(hub)).into_future()))
+    let closed = hub.metrics.refusals("stranger");
+    AbortOnDropHandle::new(tokio::spawn(serve_http(listener, routes.with_state(hub), closed)))
 }
 
 async fn receive(

@@ -4,6 +4,7 @@
 //! here. The [`lobby`] decides about strangers. This file accepts their connections and carries those decisions out.
 
 mod connection;
+mod http;
 mod lobby;
 #[cfg(test)]
 mod properties;
@@ -27,10 +28,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::connection::Connection;
 use self::lobby::{Decision, Id, Limits, Lobby};
+pub use self::{connection::Connection, http::serve_http};
 
-const MOST_CONNECTIONS: usize = 5120;
 const MOST_BYTES: usize = 64 << 20;
 const TICK: Duration = Duration::from_millis(100);
 
@@ -70,8 +70,8 @@ pub struct KnownCall(Peer);
 
 impl Strangers {
     /// They get at most a quarter of the hub's file descriptors. `closed` counts the connections that are ended here.
-    pub fn new(closed: Counter) -> Arc<Self> {
-        let connections = file_limit().map_or(MOST_CONNECTIONS, |files| MOST_CONNECTIONS.min(files / 4));
+    pub fn new(most_connections: usize, closed: Counter) -> Arc<Self> {
+        let connections = file_limit().map_or(most_connections, |files| most_connections.min(files / 4));
         let seats = connections.div_ceil(5);
         let lobby = Lobby::new(Limits { waiting: connections - seats, seats, bytes: MOST_BYTES });
         let state = State { lobby, next: 0, signals: HashMap::new() };
