@@ -75,6 +75,33 @@ async fn a_git_repos_policy_holds_for_a_bundle_that_has_not_been_given_it() {
 }
 
 #[tokio::test]
+async fn a_git_repos_policy_holds_for_the_orders_that_wait_for_an_offline_cluster() {
+    let site = Site::new("repo-keeps-later").await;
+    let (both, gone) = (site.maps(&[("a", "1"), ("dropped", "1")]), site.maps(&[("removed", "1")]));
+    site.tree.push(&[("apps/a/a.yaml", &both), ("apps/b/b.yaml", &gone)]).await;
+    site.track(json!({})).await;
+    tokio::join!(site.reaches("site-apps-a", EDGE, "Ready"), site.reaches("site-apps-b", EDGE, "Ready"));
+    let uids = [site.uid("configmaps/dropped").await, site.uid("configmaps/removed").await];
+    let order_has = async |bundle: &str, pointer: &str| {
+        let field = async || site.work(bundle, EDGE).await?.pointer(pointer).cloned();
+        eventually(&format!("the order of {bundle} has {pointer}"), field).await;
+    };
+    let meanwhile = async {
+        site.tree.git(&["rm", "-rq", "apps/b"]).await;
+        site.tree.push(&[("apps/a/a.yaml", &site.maps(&[("a", "2")]))]).await;
+        site.hubctl(&["sync", "site"]).await;
+        tokio::join!(order_has("site-apps-a", "/spec/previous"), order_has("site-apps-b", "/spec/removal"));
+        site.track(json!({"paused": true, "policy": {"onRemove": "Keep"}})).await;
+        order_has("site-apps-a", "/spec/terms/policy").await;
+    };
+    site.without_agent(meanwhile).await;
+    site.work_goes("site-apps-b").await;
+    site.until("site-apps-a", EDGE, "it is kept", |status| status["kept"]["total"] == 1).await;
+    site.assert_survives("configmaps/dropped", &uids[0]).await;
+    site.assert_survives("configmaps/removed", &uids[1]).await;
+}
+
+#[tokio::test]
 async fn pruning_obeys_a_policy_whose_revision_is_held_back() {
     let fleet = Several::new("keep-held", &["prod1"]).await;
     let old = fleet.at("prod1", "/api/v1", "configmaps/old");

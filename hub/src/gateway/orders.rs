@@ -10,12 +10,14 @@ use fairlead_proto::{
     order::Action,
 };
 use fairlead_shared::{
-    api::{DeletionPolicies, Terms, WorkSpec},
+    api::{DeletionPolicies, GIT_REPO_LABEL, Terms, Work, WorkSpec},
     content::{Digest, Rendered, StoreError},
     json,
     name::BundleName,
     retry::Retry,
+    schedule::View,
 };
+use kube::ResourceExt;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
@@ -108,7 +110,7 @@ impl Sender<'_> {
             return self.put(Body::Forget(Forget { bundle: bundle.to_string() })).await.map(|()| true);
         };
         let WorkSpec { revision, content, removal, previous, .. } = work.spec;
-        let Some(terms) = self.terms(&work.spec).await else { return Ok(false) };
+        let Some(terms) = self.terms(&self.under_git_repo(&work)).await else { return Ok(false) };
         let ordered_at = work.spec.ordered_at.0.as_microsecond();
         let is_told = self.told.insert(bundle.clone(), (ordered_at, content)) == Some((ordered_at, content));
         let terms = Bytes::from(json::bytes(&terms));
@@ -153,6 +155,20 @@ impl Sender<'_> {
             applied.insert(bundle.clone(), content);
         }
         Ok(true)
+    }
+
+    /// A Work's order. The removal of a deleted Bundle is not written again, so its GitRepo has its say only here.
+    fn under_git_repo(&self, work: &Work) -> WorkSpec {
+        let mut order = work.spec.clone();
+        let fleet = self.hub.index.fleet();
+        let view = fleet.view(&self.session.cluster.workspace);
+        if order.removal.is_some()
+            && let Some(repo) = work.labels().get(GIT_REPO_LABEL).and_then(|name| view.git_repo(name))
+            && let Some(policy) = &mut order.terms.policy
+        {
+            **policy = policy.limited_by(&repo.spec.policy);
+        }
+        order
     }
 
     /// An order's terms as this agent can take them. `None` while the store cannot be reached to work that out.

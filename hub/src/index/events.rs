@@ -179,6 +179,9 @@ impl Indexed for GitRepo {
                 fleet.scans.within(&key.workspace).filter(|scan| scan.spec.git_repo.as_ref() == Some(&key.name));
             scans.filter_map(|scan| Key::of(&**scan)).for_each(|scan| hub.index.scan_queue.add(scan));
         }
+        if differs(&change, |repo| repo.spec.policy.clone()) {
+            fleet.reschedule_everywhere(hub, &key.workspace, |bundle| bundle.git_repo() == Some(&key.name));
+        }
         let asked = |it: &GitRepo| [SYNC_ANNOTATION, REQUEST_ANNOTATION].map(|key| it.annotations().get(key).cloned());
         let is_urgent = differs(&change, |repo| (repo.metadata.generation, asked(repo)));
         hub.index.repo_queue.add_after(key, if is_urgent { Duration::ZERO } else { REPO_DELAY });

@@ -212,7 +212,7 @@ impl Visitor<'_> {
     /// the agent may hold any earlier content.
     async fn present_policy(&self, pair: &Pair<'_>, order: &WorkSpec) -> Option<Box<DeletionPolicies>> {
         let is_latest = self.history.latest().is_some_and(|latest| latest.number == order.revision);
-        if order.removal.is_none() && is_latest && self.revising.is_current(self.bundle) {
+        if order.removal.is_none() && is_latest && self.revising.is_current(self.bundle) && !self.lags_git_repo(pair) {
             return None;
         }
         let present = orders::present_policy(&self.hub.index.fleet(), self.bundle, &self.key.beside(pair.cluster_name));
@@ -226,6 +226,16 @@ impl Visitor<'_> {
             }
         }
         Some(present)
+    }
+
+    /// Whether the Bundle's GitRepo is more cautious than the Bundle, as it is until it has next been synced.
+    fn lags_git_repo(&self, pair: &Pair<'_>) -> bool {
+        let fleet = self.hub.index.fleet();
+        let view = fleet.view(&self.key.workspace);
+        let repo = self.bundle.git_repo().and_then(|name| view.git_repo(name));
+        let Some(repo) = repo.filter(|repo| repo.spec.policy != Policy::default()) else { return false };
+        let own = DeletionPolicies::of_spec(&self.bundle.spec, pair.facts, &Policy::default());
+        own.limited_by(&repo.spec.policy) != own
     }
 
     async fn store(&self, work: &mut Option<Arc<Work>>, order: Option<WorkSpec>) -> Result<(), ApiError> {

@@ -122,6 +122,17 @@ impl DeletionPolicies {
         Self { bundle: self.bundle.and(&other.bundle), components: components.collect() }
     }
 
+    /// These, less whatever the fields that a GitRepo's policy sets do not allow.
+    pub fn limited_by(&self, imposed: &Policy) -> Self {
+        let boldest = Policy {
+            on_remove: Some(OnRemove::DeleteAll),
+            also_delete: AlsoDelete::ALL.into(),
+            recreate: Some(true),
+            ..Policy::default()
+        };
+        self.and(&Self { bundle: DeletionPolicy::of(&imposed.within(&boldest)), components: BTreeMap::new() })
+    }
+
     /// Whether these forbid pruning or removing anything that `other` allows.
     pub fn keep_more_than(&self, other: &Self) -> bool {
         other.components.iter().any(|(name, theirs)| {
