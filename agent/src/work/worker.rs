@@ -254,5 +254,10 @@ impl Worker {
 /// An order's terms, with those that only its Work knew of, in case that has been lost and written again.
 fn with_lost_terms(terms: Terms, held: &Terms, is_same_order: bool) -> Terms {
     let is_still_rollback = is_same_order && held.rollback && terms.attempt <= held.attempt;
-    Terms { hold_until: terms.hold_until.or(held.hold_until), rollback: terms.rollback || is_still_rollback, ..terms }
+    Terms {
+        hold_until: terms.hold_until.or(held.hold_until),
+        rollback: terms.rollback || is_still_rollback,
+        by_member: terms.by_member || is_same_order && held.by_member,
+        ..terms
+    }
 }

@@ -136,6 +136,10 @@ async fn a_change_to_a_clusters_values_prunes_and_one_on_its_member_neither_prun
     let status = scene.app_reaches("Failed").await;
     assert_has(&status["message"], "only the member's answers have changed");
     assert_eq!(status["pruning"]["total"], 2);
+    // The loss of the Work is no approval.
+    scene.hub.plane.kubectl(&["-n", &scene.name, "delete", "works", "--all"]).await;
+    scene.app_reaches("Failed").await;
+    scene.stays("configmaps/frozen", "/data/key", "one").await;
     scene.assert_survives("configmaps/member", &uids[0]).await;
     scene.assert_survives("configmaps/frozen", &uids[1]).await;
     scene.hubctl(&["approve", "prune", "app"]).await;
