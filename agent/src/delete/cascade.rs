@@ -26,6 +26,7 @@ use crate::{
 
 /// Kinds that own nothing, and are many.
 const PASSED_OVER: [Kind; 2] = [("", "Event"), ("events.k8s.io", "Event")];
+const REVISIONS: [Kind; 2] = [("apps", "ReplicaSet"), ("apps", "ControllerRevision")];
 const POD: Kind = ("", "Pod");
 /// For a kind that Kubernetes does not serve itself, and whose server or conversion webhook may hang.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -37,8 +38,15 @@ pub struct Census {
     protected: Vec<Protected>,
     /// The positions in `protected`, by the UID of each direct or indirect owner.
     by_owner: HashMap<String, Vec<usize>>,
-    /// The groups in which something could not be listed, each with the error.
-    gaps: Vec<(String, String)>,
+    gaps: Vec<Gap>,
+}
+
+/// Something in a group that could not be listed.
+struct Gap {
+    group: String,
+    error: String,
+    /// The agent's role does not reach it, which will not pass.
+    is_forbidden: bool,
 }
 
 struct Protected {
@@ -91,8 +99,11 @@ impl Census {
 
     async fn take(kube: &Kube, namespace: &str) -> Result<Self, ApiError> {
         let served = Served::discover(kube).await?;
-        let mut gaps: Vec<_> =
-            served.unavailable.iter().map(|it| (group_of(it).into(), format!("{it} is down"))).collect();
+        let mut gaps: Vec<_> = served
+            .unavailable
+            .iter()
+            .map(|it| Gap { group: group_of(it).into(), error: format!("{it} is down"), is_forbidden: false })
+            .collect();
         let mut kinds = served.stored_kinds();
         kinds.retain(|api| {
             let kind = (group_of(&api.api_version), api.kind.as_str());
@@ -118,7 +129,11 @@ impl Census {
                 Err(error) if (group, api.kind.as_str()) == CLAIM => return Err(error),
                 Err(error) if is_throttled(&error) => return Err(error),
                 Err(error) if is_built_in(group) && error.code() != Some(403) => return Err(error),
-                Err(error) => gaps.push((group.into(), format!("cannot list {}: {error}", api.plural))),
+                Err(error) => gaps.push(Gap {
+                    group: group.into(),
+                    error: format!("cannot list {}: {error}", api.plural),
+                    is_forbidden: error.code() == Some(403),
+                }),
             }
         }
         if namespace.is_empty() || noted.iter().any(|object| object.id.is(CLAIM)) {
@@ -131,7 +146,7 @@ impl Census {
         Ok(Self::of(&noted, gaps))
     }
 
-    fn of(noted: &[Noted], gaps: Vec<(String, String)>) -> Self {
+    fn of(noted: &[Noted], gaps: Vec<Gap>) -> Self {
         let by_uid: HashMap<_, _> = noted.iter().map(|object| (object.uid.as_str(), object)).collect();
         let mut census = Self { protected: Vec::new(), by_owner: HashMap::new(), gaps };
         for object in noted.iter().filter(|object| object.is_claim || object.is_kept) {
@@ -159,7 +174,7 @@ impl Census {
     /// The dependents of a live object that matter, each with its UID.
     ///
     /// One broken API must not stop all pruning on a cluster, so a gap counts only if the object is a Namespace, or if
-    /// it is in one of the `required` groups.
+    /// it is in one of the `required` groups. An agent with a narrow role is required to see only what it may.
     pub fn dependents(
         &self,
         id: &ObjectId,
@@ -167,9 +182,12 @@ impl Census {
         required: impl Fn(&str) -> bool,
     ) -> Result<Vec<(String, Dependent)>, Failure> {
         let defined = id.is(CRD).then(|| (text(&object["spec"]["group"]), text(&object["spec"]["names"]["kind"])));
-        let is_needed = |group: &str| id.is(NAMESPACE) || defined.is_some_and(|it| it.0 == group) || required(group);
-        if let Some((_, error)) = self.gaps.iter().find(|(group, _)| is_needed(group)) {
-            return Err(unknown(error));
+        let matters = |gap: &&Gap| {
+            let is_inside = id.is(NAMESPACE) || defined.is_some_and(|it| it.0 == gap.group);
+            is_inside || required(&gap.group) && !gap.is_forbidden
+        };
+        if let Some(gap) = self.gaps.iter().find(matters) {
+            return Err(unknown(&gap.error));
         }
         let owned = self.by_owner.get(text(&object["metadata"]["uid"])).into_iter().flatten();
         let mut found: Vec<_> = owned.map(|index| &self.protected[*index]).collect();
@@ -232,8 +250,8 @@ impl Noted {
         let is_staying = metadata.deletion_timestamp.is_none();
         // A pod's claim is scratch space that goes with the pod.
         let is_claim = is_staying && id.is(CLAIM) && !owners.iter().any(|owner| owner.kind == POD.1);
-        // A controller that copies its owner's annotations, as a Deployment's does, has marked nothing.
-        let is_copy = marks.is_alias && !owners.is_empty();
+        // Kubernetes copies a workload's annotations to its revisions, where they stay after the workload has lost them.
+        let is_copy = marks.is_alias && !owners.is_empty() && REVISIONS.iter().any(|kind| id.is(*kind));
         let is_kept = is_staying && (marks.holder.is_some() || marks.keep.is_some() && !is_copy);
         let uid = metadata.uid.clone()?;
         (is_claim || is_kept || !owners.is_empty()).then_some(Self { id, uid, is_claim, is_kept, owners })

@@ -139,7 +139,7 @@ async fn an_agent_that_is_throttled_delivers_and_prunes_and_still_sees_what_a_ca
         json!({"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
     let wide = json!({"nominalConcurrencyShares": 10_000, "limitResponse": {"type": "Reject"}});
     let rule = json!({
-        "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "default", "name": "agent"}}],
+        "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": scene.name, "name": "agent"}}],
         "resourceRules": [{"verbs": ["list", "patch", "delete"], "apiGroups": ["", "throttled.test"],
             "resources": ["configmaps", "widgets"], "namespaces": ["*"]}],
     });
@@ -152,12 +152,7 @@ async fn an_agent_that_is_throttled_delivers_and_prunes_and_still_sees_what_a_ca
         ),
     ];
     member.apply(&documents(&objects)).await;
-    let binding = "create clusterrolebinding agent --clusterrole=cluster-admin --serviceaccount=default:agent";
-    member.kubectl(&binding.split(' ').collect::<Vec<_>>()).await;
-    let account = "system:serviceaccount:default:agent";
-    scene.agent.process.kill();
-    std::fs::copy(member.kubeconfig_for(account), &scene.agent.kubeconfig).unwrap();
-    scene.agent.process.start();
+    let account = scene.demote_agent("cluster-admin").await;
 
     let maps: Vec<_> = (0..8).map(|index| config_map(&format!("map-{index}"), "1")).collect();
     scene.ship(json!(maps), "Ready").await;
@@ -171,5 +166,5 @@ async fn an_agent_that_is_throttled_delivers_and_prunes_and_still_sees_what_a_ca
         scene.kubectl(&["get", "configmaps", "-l", "fairlead.dev/managed", "-o", "name"]).await.lines().count(),
         2
     );
-    assert!(member.requests(account).iter().any(|request| request.code == 429), "nothing was throttled");
+    assert!(member.requests(&account).iter().any(|request| request.code == 429), "nothing was throttled");
 }

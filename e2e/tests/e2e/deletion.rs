@@ -125,7 +125,9 @@ async fn an_owner_stays_if_it_would_take_anything_that_is_marked_or_is_another_b
     scene.ship(json!([&maps[..], &[keep(secret("marked", "1"))]].concat()), "Ready").await;
     scene.ship_as("other", json!([config_map("theirs", "1")]), "Ready").await;
     scene.kubectl_apply(&config_map("between", "1")).await;
-    scene.kubectl_apply(&keep(object("v1", "ServiceAccount", "foreign"))).await;
+    // An operator may copy its owner's annotations.
+    let copied = scene.live("configmaps/grandparent").await["metadata"]["annotations"].take();
+    scene.kubectl_apply(&keep(with(object("v1", "ServiceAccount", "foreign"), "/metadata/annotations", copied))).await;
     let links = [
         ("configmaps/owner", "secrets/marked"),
         ("configmaps/grandparent", "configmaps/between"),

@@ -126,3 +126,20 @@ async fn no_work_can_read_or_write_the_agents_key_or_records() {
         (before, json!("1"))
     );
 }
+
+#[tokio::test]
+async fn an_agent_with_only_the_rights_that_the_manual_names_prunes_and_removes() {
+    let scene = Scene::new("narrow-role").await;
+    let rule = |verbs: &[&str], resources: &[&str]| json!({"apiGroups": ["*"], "verbs": verbs, "resources": resources});
+    let watched = ["customresourcedefinitions", "apiservices", "persistentvolumeclaims", "pods", "jobs"];
+    let rules =
+        [rule(&["*"], &["configmaps", "secrets", "leases", "events"]), rule(&["get", "list", "watch"], &watched)];
+    let role = with(object("rbac.authorization.k8s.io/v1", "ClusterRole", "narrow-role"), "/rules", json!(rules));
+    scene.member.apply(&role.to_string()).await;
+    scene.demote_agent("narrow-role").await;
+    scene.ship(json!([config_map("a", "1"), config_map("b", "1")]), "Ready").await;
+    scene.ship(json!([config_map("a", "1")]), "Ready").await;
+    assert_eq!(scene.find("configmaps/b").await, None);
+    scene.remove("app").await;
+    assert_eq!(scene.find("configmaps/a").await, None);
+}

@@ -166,6 +166,17 @@ impl<'a> Scene<'a> {
         writes.map(|request| format!("{} {}", request.verb, request.uri)).collect()
     }
 
+    /// Starts the agent again as a service account that has this ClusterRole, and returns that user's name.
+    pub async fn demote_agent(&self, role: &str) -> String {
+        let (role, account) = (format!("--clusterrole={role}"), format!("--serviceaccount={}:agent", self.name));
+        self.member.kubectl(&["create", "clusterrolebinding", &self.name, &role, &account]).await;
+        let user = format!("system:serviceaccount:{}:agent", self.name);
+        self.agent.process.kill();
+        std::fs::copy(self.member.kubeconfig_for(&user), &self.agent.kubeconfig).unwrap();
+        self.agent.process.start();
+        user
+    }
+
     /// Kills the agent, runs `meanwhile`, starts it again and waits until it has reconnected and looked at everything.
     pub async fn without_agent(&self, meanwhile: impl Future<Output = ()>) {
         self.agent.process.kill();
