@@ -229,3 +229,22 @@ async fn a_cluster_that_joins_while_a_dependency_awaits_approval_gets_the_last_g
     fleet.follow_advice("base", "prod1", "AwaitingApproval").await;
     fleet.gets_to(&[2, 2, 2]).await;
 }
+
+#[tokio::test]
+async fn a_bundle_that_is_deleted_and_made_again_while_its_cluster_is_offline_prunes_without_approval() {
+    let scene = Scene::new("made-again").await;
+    let (a, b) = (template("a", &["key: a"]), template("b", &["key: b"]));
+    let files = [CHART, ("templates/a.yaml", &*a), ("templates/b.yaml", &b)];
+    scene.apply(json!({}), &files).await;
+    scene.app_reaches("Ready").await;
+    let meanwhile = async {
+        scene.hub.plane.kubectl(&["-n", &scene.name, "delete", "bundles", "app"]).await;
+        scene.apply(json!({}), &files[..2]).await;
+        eventually("it is ordered again", || async {
+            scene.work("app", EDGE).await.unwrap()["spec"]["removal"].is_null()
+        })
+        .await;
+    };
+    scene.without_agent(meanwhile).await;
+    scene.goes("configmaps/b").await;
+}

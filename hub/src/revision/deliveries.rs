@@ -340,6 +340,10 @@ impl Delivery {
 impl Earlier {
     /// What is remembered is stored before the Work, so it is the later of the two if it knows the Work's content.
     fn of(to: Recipient<'_>, remembered: Option<&Remembered>) -> Option<Self> {
+        // Someone had decided that all of it should go.
+        if to.work.is_some_and(|work| work.spec.removal.is_some()) {
+            return None;
+        }
         let knows = |it: &Remembered, work: &Work| it.renders.iter().any(|render| render.content == work.spec.content);
         let remembered = remembered.filter(|it| to.work.is_none_or(|work| knows(it, work)));
         let mut earlier = match remembered {

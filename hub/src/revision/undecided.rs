@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fairlead_shared::{
     api::Listing,
     content::{Origin, Rendered},
-    object::ObjectId,
+    object::{JOB, ObjectId},
 };
 
 /// Of the objects that an order names. Past this, all pruning waits.
@@ -36,6 +36,10 @@ pub fn dropped_by_member(earlier: &Objects, trial: &Objects, new: &Objects) -> V
         let is_successor = |(other, its): (&ObjectId, &Origin), known: &[&Objects]| {
             its == origin && other.kind == id.kind && known.iter().all(|objects| !objects.0.contains_key(other))
         };
+        // Two renders within a second give one name to a Job that is named by the time.
+        if id.is(JOB) {
+            return new.0.iter().any(|it| is_successor(it, &[earlier]));
+        }
         trial.0.iter().any(|it| is_successor(it, &[earlier, new]))
             && new.0.iter().any(|it| is_successor(it, &[earlier, trial]))
     };
@@ -77,6 +81,13 @@ mod tests {
     fn a_random_name_is_no_drop_but_a_name_that_the_member_chose_is() {
         assert_eq!(dropped(&["a/job-1"], &["a/job-2"], &["a/job-3"]), [""; 0]);
         assert_eq!(dropped(&["a/old"], &["a/new"], &["a/new"]), ["old"]);
+    }
+
+    #[test]
+    fn a_job_with_a_successor_is_no_drop() {
+        let job = |name| Objects([(ObjectId::new("batch/v1", "Job", "a", name), Origin::at("job.yaml"))].into());
+        assert_eq!(dropped_by_member(&job("at-1"), &job("at-2"), &job("at-2")), []);
+        assert_eq!(dropped_by_member(&job("at-1"), &objects(&[]), &objects(&[])).len(), 1);
     }
 
     #[test]
