@@ -216,7 +216,9 @@ async fn a_cluster_that_joins_while_a_dependency_awaits_approval_gets_the_last_g
     let release = async |fleet: &Several<'_>, value: &str| {
         fleet.order("base", json!([config_map("base", value)]), json!({"rollout": {"stages": stages}})).await;
         fleet.why("base", "prod1", "AwaitingApproval").await;
-        fleet.order("app", json!([config_map("app", value)]), json!({"dependsOn": [{"name": "base"}]})).await;
+        for (bundle, below) in [("middle", "base"), ("app", "middle")] {
+            fleet.order(bundle, json!([config_map(bundle, value)]), json!({"dependsOn": [{"name": below}]})).await;
+        }
     };
     release(&fleet, "1").await;
     fleet.follow_advice("base", "prod1", "AwaitingApproval").await;

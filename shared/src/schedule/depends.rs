@@ -39,7 +39,7 @@ pub fn dependencies(pair: &Pair, view: &impl View, earlier: &[BundleName]) -> Ve
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Accepts {
     Current,
-    /// Also the earlier one that the dependency's rollout has given this cluster.
+    /// Also the earlier one that the dependency's rollout, or that of one below it, has given this cluster.
     LastGood,
 }
 
@@ -68,6 +68,7 @@ fn unready(
     accepts: Accepts,
 ) -> Option<Wait> {
     let work = view.work(name, pair.cluster_name).filter(|work| work.spec.removal.is_none());
+    let can_be_held_back = bundle.spec.rollout.is_some() || !bundle.spec.depends_on.is_empty();
     let state = match work {
         None if !bundle.spec.reach().includes(pair.facts) => {
             let message = format!("it depends on Bundle {name}, which does not target this cluster");
@@ -75,9 +76,7 @@ fn unready(
         }
         // One change may need the other, so being Ready at an earlier revision is not enough.
         Some(work) if bundle.settled_revision() == Some(work.spec.revision) => work.placement(pair.cluster).state,
-        Some(work) if accepts == Accepts::LastGood && bundle.spec.rollout.is_some() => {
-            work.placement(pair.cluster).state
-        }
+        Some(work) if accepts == Accepts::LastGood && can_be_held_back => work.placement(pair.cluster).state,
         _ => State::Pending,
     };
     let message = format!("it depends on Bundle {name}, which is {state} on this cluster");
