@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use fairlead_e2e::chaos::Totals;
+
 #[tokio::main]
 async fn main() {
     let number = |position| std::env::args().nth(position)?.parse::<u64>().ok();
@@ -11,6 +13,9 @@ async fn main() {
     outcome.faults.iter().for_each(|(fault, times)| println!("| {fault} | {times} |"));
     outcome.recoveries.sort();
     let (rounds, times) = (outcome.recoveries.len(), &outcome.recoveries);
-    println!("\n{} objects kept their UIDs in {} comparisons.", outcome.objects, outcome.comparisons);
+    let Totals { objects, comparisons, ready_works, rolled_out_bundles, texts } = outcome.totals;
+    println!("\n{objects} objects kept their UIDs in {comparisons} comparisons.");
+    println!("{ready_works} statuses of Works said Ready and {rolled_out_bundles} of Bundles RolledOut, all truly.");
+    println!("{texts} stored objects, logs and outputs of hubctl had no password in them.");
     println!("{rounds} recoveries took {:.1?} at the median and {:.1?} at most.", times[rounds / 2], times[rounds - 1]);
 }

@@ -1,19 +1,29 @@
 //! A seeded run that ships changing Bundles to real members while every part of the system keeps failing.
 //!
-//! The seed fixes the changes and the faults. It cannot fix how they meet what the programs are doing at that moment.
+//! [`releases`] decides what the fleet should hold, [`shipping`] stores that on the hub, [`faults`] break the [`world`],
+//! and [`checks`] compare the two. The seed fixes the changes and the faults. It cannot fix how they meet what the
+//! programs are doing at that moment.
 
+mod chart;
+mod checks;
 mod faults;
 mod releases;
+mod shipping;
+mod world;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fairlead_shared::content::Digest;
 use futures::future::join_all;
+use tokio::time::{Instant, sleep};
 
-use self::{faults::Fault, releases::Releases};
-use crate::{Agent, ControlPlane, Hub, Relay, Workspace, eventually_within};
+use self::{checks::Checks, faults::Fault, releases::Releases, shipping::Shipper, world::World};
+pub use self::{checks::Totals, faults::KINDS_OF_FAULT};
+use crate::{ControlPlane, Hub, Snapshot, Workspace, eventually_within};
 
 const MEMBERS: [&str; 2] = ["east", "west"];
+/// Both the workspace, and where the objects go on each member.
+const NAMESPACE: &str = "default";
 /// Faults between two checks that everything converges.
 const ROUND: usize = 25;
 const CONVERGENCE: Duration = Duration::from_secs(180);
@@ -32,70 +42,99 @@ impl Dice {
 }
 
 /// What a run that has passed did.
-#[derive(Default)]
 pub struct Outcome {
     pub faults: BTreeMap<&'static str, usize>,
-    /// Of objects on a member whose UID was followed, and how often one was compared.
-    pub objects: usize,
-    pub comparisons: usize,
+    pub totals: Totals,
     /// For each round: from the end of its last fault until members and status were right.
     pub recoveries: Vec<Duration>,
 }
 
-struct World<'a> {
-    hubs: [&'a Hub; 2],
-    members: &'a [ControlPlane],
-    links: Vec<Relay>,
-    agents: Vec<Agent<'a>>,
+struct Run<'a> {
+    world: &'a World<'a>,
+    dice: Dice,
+    releases: Releases,
+    shipper: Shipper,
+    checks: Checks,
+    /// One of each member, from the start of the round.
+    snapshots: Vec<Snapshot>,
+    /// The faults that have begun and not ended.
+    lasting: Vec<Fault>,
+    /// How often each kind of fault has begun.
+    tally: BTreeMap<&'static str, usize>,
 }
 
-/// Panics at the first claim that does not hold.
+/// Prints each step and each finding to standard error. Panics at the end if there was a finding, and at once if the
+/// fleet does not converge.
 pub async fn run(seed: u64, faults: usize) -> Outcome {
     let first = async { Hub::on(Arc::new(ControlPlane::apart().await)).await };
     let (first, members) = tokio::join!(first, join_all(MEMBERS.map(|_| ControlPlane::apart())));
-    let (second, workspace) = tokio::join!(first.replica(&[]), Workspace::new(&first, "default"));
-    let links: Vec<_> =
-        MEMBERS.iter().map(|_| Relay::to_each(vec![first.listen.number(), second.listen.number()])).collect();
-    let join =
-        |index: usize| workspace.join_with(&members[index], links[index].addr(), MEMBERS[index], "env=chaos", &[]);
-    let agents = join_all((0..MEMBERS.len()).map(join)).await;
-    let world = World { hubs: [&first, &second], members: &members, links, agents };
+    let (second, workspace) = tokio::join!(first.replica(&[]), Workspace::new(&first, NAMESPACE));
+    let world = World::join([&first, &second], &workspace, &members).await;
+    let mut run = Run {
+        world: &world,
+        dice: Dice::new(seed),
+        releases: Releases::new(),
+        shipper: Shipper::new(&workspace).await,
+        checks: Checks::new(&world),
+        snapshots: Vec::new(),
+        lasting: Vec::new(),
+        tally: BTreeMap::new(),
+    };
 
-    let (mut dice, mut outcome, mut releases) =
-        (Dice::new(seed), Outcome::default(), Releases::new(&workspace, &members));
-    converge(&world, &mut releases).await;
-    // Each with the step after which it ends.
-    let mut lasting: Vec<(Fault, usize)> = Vec::new();
+    run.converge().await;
+    let mut recoveries = Vec::new();
     for step in 1..=faults {
-        releases.change(&mut dice);
-        releases.ship().await;
-        tokio::time::sleep(Duration::from_millis(dice.roll(60) as u64)).await;
-        let fault = Fault::pick(&mut dice, &Vec::from_iter(lasting.iter().map(|(fault, _)| *fault)));
-        fault.begin(&world);
-        *outcome.faults.entry(fault.name()).or_default() += 1;
-        lasting.push((fault, step + dice.roll(3)));
-        // Now and then for longer than a keepalive or a Lease, so that those lapse too.
-        let pause = if dice.roll(60) == 0 { 25_000 } else { dice.roll(900) };
-        tokio::time::sleep(Duration::from_millis(pause as u64)).await;
-        releases.audit().await;
-
-        let is_last = step % ROUND == 0 || step == faults;
-        lasting.extract_if(.., |(_, end)| *end <= step || is_last).for_each(|(fault, _)| fault.end(&world));
-        if is_last {
-            outcome.recoveries.push(converge(&world, &mut releases).await);
+        let ends_round = step % ROUND == 0 || step == faults;
+        run.step(step, ends_round).await;
+        if ends_round {
+            recoveries.push(run.converge().await);
         }
     }
-    (outcome.objects, outcome.comparisons) = releases.followed();
-    outcome
+    Outcome { faults: run.tally, totals: run.checks.conclude(), recoveries }
 }
 
-async fn converge(world: &World<'_>, releases: &mut Releases<'_>) -> Duration {
-    let began = tokio::time::Instant::now();
-    let releases = tokio::sync::Mutex::new(releases);
-    eventually_within("every member holds what it should, and status says so", CONVERGENCE, || async {
-        world.check_programs();
-        releases.lock().await.settle().await
-    })
-    .await;
-    began.elapsed()
+impl Run<'_> {
+    async fn step(&mut self, step: usize, ends_round: bool) {
+        let changed = self.releases.change(&mut self.dice);
+        self.ship().await;
+        sleep(Duration::from_millis(self.dice.roll(60) as u64)).await;
+        let mut fault = self.pick_fault(step);
+        eprintln!("{:.3} step {step}: {changed} changes; {fault}", jiff::Timestamp::now());
+        self.begin(&mut fault).await;
+        self.lasting.push(fault);
+        // Now and then for longer than a keepalive or a Lease, so that those lapse too.
+        let pause = if self.dice.roll(60) == 0 { 25_000 } else { self.dice.roll(600) };
+        sleep(Duration::from_millis(pause as u64)).await;
+        // What a control plane that is down has to tell is read at a later step.
+        let _ = self.checks.audit(&self.releases, &self.shipper).await;
+
+        let ending: Vec<_> = self.lasting.extract_if(.., |fault| fault.last_step <= step || ends_round).collect();
+        for fault in ending {
+            self.end(fault).await;
+        }
+    }
+
+    async fn ship(&mut self) {
+        self.shipper.ship(self.releases.take_edits()).await;
+    }
+
+    /// Ends a round, and gives the time that the fleet took to be right again.
+    async fn converge(&mut self) -> Duration {
+        let began = Instant::now();
+        self.releases.add_spares();
+        let run = tokio::sync::Mutex::new(&mut *self);
+        eventually_within("every member holds what it should, and status says so", CONVERGENCE, || async {
+            let run = &mut **run.lock().await;
+            run.world.check_programs();
+            run.ship().await;
+            run.checks.settle(run.world, &run.releases, &run.shipper).await
+        })
+        .await;
+        let recovery = began.elapsed();
+        eprintln!("{:.3} converged in {recovery:.1?}", jiff::Timestamp::now());
+
+        self.checks.end_round(self.world, &self.releases).await;
+        self.snapshots = join_all(self.world.members.iter().map(ControlPlane::snapshot)).await;
+        recovery
+    }
 }

@@ -5,6 +5,7 @@
 mod audit;
 mod credentials;
 mod etcd;
+mod history;
 mod kubectl;
 mod rest;
 mod servers;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use tokio::sync::OnceCell;
 
 use self::credentials::Authority;
+pub(crate) use self::history::{Change, History};
 pub use self::{audit::Request, snapshot::Snapshot};
 use crate::background::{RUNTIME, Task};
 use crate::node;
@@ -76,11 +78,16 @@ impl ControlPlane {
             let _context = RUNTIME.enter();
             authority.client(TESTBED)
         };
+        let mut api_server = servers::api_server(&dir, &port, &etcd);
+        if own_etcd.is_some() {
+            // A `History` reads the objects as etcd has them.
+            api_server.arg("--storage-media-type=application/json");
+        }
         let plane = Self {
             node: None,
             controller_manager: None,
             background_client,
-            api_server: Process::spawn(servers::api_server(&dir, &port, &etcd)),
+            api_server: Process::spawn(api_server),
             own_etcd,
             port,
             kubeconfig: authority.kubeconfig(ADMIN),

@@ -42,7 +42,7 @@ impl ControlPlane {
         self.send_if_found(Method::DELETE, &format!("{path}{separator}propagationPolicy=Background")).await;
     }
 
-    pub(super) async fn serves(&self, path: &str) -> bool {
+    pub(crate) async fn serves(&self, path: &str) -> bool {
         self.send(Method::GET, path, None).await.is_ok()
     }
 

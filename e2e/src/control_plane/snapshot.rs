@@ -19,8 +19,14 @@ impl ControlPlane {
 
     /// Leaves etcd and the API server running.
     pub async fn restore(&self, snapshot: &Snapshot) {
-        let Etcd { process, dir, .. } = self.apart_etcd();
         self.stop_api_server();
+        self.restore_etcd(snapshot).await;
+        self.start_api_server().await;
+    }
+
+    /// The part of a restore during which the API server has to be stopped.
+    pub(crate) async fn restore_etcd(&self, snapshot: &Snapshot) {
+        let Etcd { process, dir, .. } = self.apart_etcd();
         process.kill();
         std::fs::remove_dir_all(dir.join("data")).expect("remove etcd's files");
         let mut restore = command(tool("etcdctl"));
@@ -28,6 +34,5 @@ impl ControlPlane {
         let restored = output(restore, "").await;
         assert!(restored.status.success(), "etcdctl snapshot restore: {}", String::from_utf8_lossy(&restored.stderr));
         process.start();
-        self.start_api_server().await;
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fairlead_e2e::{chaos::Dice, eventually};
+use fairlead_e2e::{
+    chaos::{Dice, Totals},
+    eventually,
+};
 use fairlead_shared::json::{items, text};
 use serde_json::{Value, json};
 
@@ -91,5 +94,7 @@ async fn no_sequence_of_revisions_removals_and_crashes_deletes_a_wanted_object_o
 #[tokio::test]
 async fn wanted_objects_survive_and_the_fleet_converges_while_every_part_fails() {
     let outcome = fairlead_e2e::chaos::run(2, 20).await;
-    assert!(outcome.faults.len() >= 6 && outcome.objects > 20, "{:?} {}", outcome.faults, outcome.objects);
+    assert_eq!(outcome.faults.len(), fairlead_e2e::chaos::KINDS_OF_FAULT, "{:?}", outcome.faults);
+    let Totals { objects, ready_works, rolled_out_bundles, .. } = outcome.totals;
+    assert!(objects > 20 && ready_works > 10 && rolled_out_bundles > 5, "{:?}", outcome.totals);
 }
