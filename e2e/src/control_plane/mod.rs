@@ -82,6 +82,8 @@ impl ControlPlane {
         if own_etcd.is_some() {
             // A `History` reads the objects as etcd has them.
             api_server.arg("--storage-media-type=application/json");
+            // These are killed and started often, and much of a start's processor time goes to collecting garbage.
+            api_server.env("GOGC", "300");
         }
         let plane = Self {
             node: None,

@@ -134,7 +134,7 @@ impl Member {
     /// Starts again from what a restore has left. Only the objects that were made after the snapshot may get a new UID.
     pub fn go_back(&mut self, history: History, stored: &[Change]) {
         self.history = history;
-        self.present = stored.iter().filter_map(|change| Name::of(change).zip(Object::of(change))).collect();
+        self.present = stored.iter().filter_map(|change| Some((Name::of(change)?, Object::of(change)?))).collect();
         self.first_uids.retain(|name, _| self.present.contains_key(name));
         self.possible_orphans.extend(self.in_snapshot.iter().cloned());
     }
