@@ -41,7 +41,8 @@ impl Checks {
         for member in &self.members {
             let (held, expected) = (member.config_maps(), releases.expected(member.index));
             let entries = |objects: Objects| objects.into_iter().map(|(name, data)| format!("{name} {data}")).collect();
-            same_set(&format!("the ConfigMaps of {}", member.cluster()), entries(held), entries(expected))?;
+            same_set(&format!("the ConfigMaps of {}", member.cluster()), entries(held), entries(expected))
+                .map_err(|difference| difference + &awaiting_pruning(member, &works))?;
             same(&format!("the Secrets of {}", member.cluster()), member.secrets(), chart_secrets())?;
             for work in works.iter().filter(|work| *work.spec.cluster == *member.cluster()) {
                 let objects = self.claims.objects(work.spec.content).await?;
@@ -52,6 +53,16 @@ impl Checks {
         }
         Ok(())
     }
+}
+
+/// What the member's Works say that they have yet to prune, which may explain an object that is left over.
+fn awaiting_pruning(member: &Member, works: &[Work]) -> String {
+    let here = works.iter().filter(|work| *work.spec.cluster == *member.cluster());
+    let line = |work: &Work| {
+        let pruning = &work.answer()?.pruning;
+        (!pruning.is_empty()).then(|| format!("\n{} has yet to prune {pruning:?}", work.spec.bundle))
+    };
+    here.filter_map(line).collect()
 }
 
 async fn approve_removals(world: &World<'_>, bundles: &[Bundle]) -> Result<(), String> {
