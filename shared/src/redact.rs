@@ -31,6 +31,11 @@ pub fn plain_values(secret: &Value) -> impl Iterator<Item = String> {
     secret_values(secret).filter_map(|value| String::from_utf8(value).ok())
 }
 
+/// A line of a configuration file such as `http:`, which would otherwise be hidden in every URL.
+fn is_bare_key(line: &str) -> bool {
+    line.strip_suffix(':').is_some_and(|key| key.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
+}
+
 impl Redactor {
     pub fn learn_secret(&mut self, secret: &Value) {
         secret_values(secret).for_each(|value| self.learn(&value));
@@ -69,7 +74,7 @@ impl Redactor {
         let quoted = Value::from(plain.trim()).to_string();
         let forms = [plain.trim(), &quoted[1..quoted.len() - 1], &BASE64_STANDARD.encode(value)];
         // A program that quotes a value may indent, trim or join its lines.
-        let lines = plain.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
+        let lines = plain.lines().map(str::trim).filter(|line| line.len() >= SHORTEST && !is_bare_key(line));
         self.texts.extend(lines.map(|line| (Reverse(line.len()), line.to_owned())));
         if plain.trim().len() >= SHORTEST {
             self.texts.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
@@ -114,5 +119,13 @@ mod tests {
         let mut redactor = Redactor::default();
         redactor.learn(b"line-one\n  line-two\n");
         assert_eq!(redactor.scrub("bad key line-one line-two".into()), "bad key (hidden) (hidden)");
+    }
+
+    #[test]
+    fn a_key_on_a_line_of_its_own_is_no_secret_but_a_whole_value_of_that_form_is() {
+        let mut redactor = Redactor::default();
+        redactor.learn(b"http:\n  secret: abcdef\n");
+        redactor.learn(b"swordfish:");
+        assert_eq!(redactor.scrub("http://a swordfish:".into()), "http://a (hidden)");
     }
 }
