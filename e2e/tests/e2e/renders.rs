@@ -250,3 +250,27 @@ async fn a_bundle_that_is_deleted_and_made_again_while_its_cluster_is_offline_pr
     scene.without_agent(meanwhile).await;
     scene.goes("configmaps/b").await;
 }
+
+#[tokio::test]
+async fn a_read_of_the_member_that_fails_once_does_not_make_an_authors_drop_wait_for_approval() {
+    let scene = Scene::new("trial-fails").await;
+    let (a, b) = (template("a", &["key: a"]), template("b", &["key: '{{ .Values.key }}'"]));
+    let files = [CHART, ("templates/a.yaml", &*a), ("templates/b.yaml", &b)];
+    let values = with(object("v1", "ConfigMap", "site"), "/data/values.yaml", "key: 1");
+    scene.kubectl_apply(&values).await;
+    scene.apply(chart(json!({"valuesFrom": [{"configMapKeyRef": {"name": "site"}, "from": "Member"}]})), &files).await;
+    scene.app_reaches("Ready").await;
+    let reads = || scene.agent.requests().iter().filter(|it| it.uri.ends_with("/configmaps/site")).count();
+    scene.kubectl_apply(&with(values.clone(), "/data/values.yaml", "")).await;
+    scene.says("is empty").await;
+    let first = reads();
+    eventually("it has failed twice more", || async { reads() >= first + 2 }).await;
+
+    // The hub remembers that failure for some seconds more, and a pause keeps it from trying the first revision again.
+    scene.hubctl(&["pause", "app"]).await;
+    scene.apply(chart(json!({})), &files[..2]).await;
+    scene.shows("bundles", "app", "/status/revision", 2).await;
+    scene.kubectl_apply(&values).await;
+    scene.hubctl(&["resume", "app"]).await;
+    scene.goes("configmaps/b").await;
+}

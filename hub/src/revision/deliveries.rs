@@ -30,6 +30,8 @@ use crate::{app::Hub, index::BundleKey};
 
 /// Of the renders whose lists of objects are kept at hand. Clusters that share a render ask for it one after another.
 const OBJECT_LISTS: usize = 8;
+/// A trial may fail because the member or the store did not answer. Only this many failures in a row are the chart's own.
+const TRIAL_TRIES: u32 = 3;
 
 /// What a Work is to carry.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +52,7 @@ pub struct Deliveries {
     /// The clusters that have a [`Remembered`], so that none is asked for in vain.
     remembering: OnceCell<Mutex<HashSet<ClusterName>>>,
     objects: Mutex<HashMap<Digest, Arc<Objects>>>,
+    failed_trials: Mutex<HashMap<ClusterName, u32>>,
 }
 
 /// One Bundle on one cluster.
@@ -251,13 +254,30 @@ impl Deliveries {
             if Some(request.inputs) == earlier.render.inputs && !request.reads_member() {
                 return Ok(earlier.render.content);
             }
+            renders.forget_failure(&request);
             renders.render(hub, &cluster, to.pair.cluster, request, None).await
         };
         match attempt.await {
-            Ok(content) => self.objects(to, content).await,
-            Err(holdup) if holdup.is_failure() => Ok(None),
-            Err(holdup) => Err(holdup),
+            Ok(content) => {
+                self.failed_trials.lock().remove(to.pair.cluster_name);
+                self.objects(to, content).await
+            }
+            Err(holdup) if !holdup.is_failure() => Err(holdup),
+            Err(holdup) if holdup.retry.is_some() && self.may_try_again(to.pair.cluster_name) => {
+                Err(Holdup::passing(holdup.message))
+            }
+            Err(_) => Ok(None),
         }
+    }
+
+    /// Counts a trial that has failed.
+    fn may_try_again(&self, cluster: &ClusterName) -> bool {
+        let mut failed = self.failed_trials.lock();
+        let count = failed.remove(cluster).unwrap_or(0) + 1;
+        if count < TRIAL_TRIES {
+            failed.insert(cluster.clone(), count);
+        }
+        count < TRIAL_TRIES
     }
 
     /// `None` for content that has been lost from the store.

@@ -147,6 +147,14 @@ impl Renders {
         self.attempts.lock().remove(&request.inputs);
     }
 
+    /// For a render that must not wait out an earlier failure.
+    pub fn forget_failure(&self, request: &Request) {
+        let mut attempts = self.attempts.lock();
+        if attempts.get(&request.inputs).is_some_and(|attempt| matches!(attempt.get(), Some(Err(_)))) {
+            attempts.remove(&request.inputs);
+        }
+    }
+
     /// Renders and stores the content, or shares that of another cluster. `work` is the order that it is to follow.
     pub async fn render(
         &self,
