@@ -99,6 +99,9 @@ pub struct Hub {
     config: watch::Sender<Arc<Config>>,
     /// Bounds the writes of orders, of all Bundles together.
     pub orders: Slots,
+    /// The API server has refused a field of an order. Its watches go on dropping that field for a while after the CRD
+    /// has been upgraded, so this lasts until the hub starts again.
+    pub has_met_old_crd: AtomicBool,
     leading: AtomicBool,
 }
 
@@ -161,6 +164,7 @@ pub async fn run(options: Options, logs: Logs) -> anyhow::Result<()> {
         authority: Authority::new(hosts).into(),
         orders: Slots::new(config.workers),
         config: watch::Sender::new(config.into()),
+        has_met_old_crd: AtomicBool::new(false),
         leading: AtomicBool::new(false),
         kube: kube.clone(),
     });

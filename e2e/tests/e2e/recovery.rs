@@ -105,3 +105,29 @@ async fn what_a_restore_of_the_member_brings_back_is_pruned_again_or_shown_as_an
     scene.shows("clusters", EDGE, "/status/orphans/first/0", "deleted").await;
     scene.stays("configmaps/deleted", "/data/key", "1").await;
 }
+
+#[tokio::test]
+async fn a_removal_waits_while_the_crd_of_works_is_too_old_to_hold_its_policy() {
+    let hub = Hub::on(std::sync::Arc::new(ControlPlane::bare().await)).await;
+    let scene = Scene::on(&hub, shared_member(0).await, "old-crd", &[]).await;
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/terms/properties/policy";
+    let patch = json!([{"op": "remove", "path": path}]).to_string();
+    let crd = hub.plane.kubectl(&["get", "crd", "works.fairlead.dev", "-o", "json"]).await;
+    let schema = yaml(&crd).pointer(path).cloned();
+    hub.plane.kubectl(&["patch", "crd", "works.fairlead.dev", "--type=json", "-p", &patch]).await;
+    scene.ship(json!([config_map("a", "1")]), "Ready").await;
+    let uid = scene.uid("configmaps/a").await;
+
+    let meanwhile = async {
+        scene.order("app", json!({"resources": [config_map("a", "1")], "policy": {"onRemove": "Keep"}})).await;
+        hub.plane.delete(&scene.path("bundles", "app")).await;
+        eventually("the hub says why", || async { hub.process.log().contains("apply `hubctl crds`") }).await;
+    };
+    scene.without_agent(meanwhile).await;
+    let patch = json!([{"op": "add", "path": path, "value": schema}]).to_string();
+    hub.plane.kubectl(&["patch", "crd", "works.fairlead.dev", "--type=json", "-p", &patch]).await;
+    hub.process.kill();
+    hub.restart().await;
+    eventually("the Work goes", || async { scene.work("app", EDGE).await.is_none() }).await;
+    scene.assert_survives("configmaps/a", &uid).await;
+}

@@ -1,5 +1,7 @@
 //! Storing an order in its Work.
 
+use std::sync::atomic::Ordering;
+
 use fairlead_shared::{
     api::{
         BUNDLE_LABEL, Bundle, CLUSTER_LABEL, DeletionPolicies, GIT_REPO_LABEL, Policy, REMOVING_LABEL, Work, WorkSpec,
@@ -9,13 +11,15 @@ use fairlead_shared::{
     schedule::{self, View},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{ResourceExt, api::ObjectMeta};
+use kube::{ResourceExt, api::ObjectMeta, core::Status};
 
 use crate::{
     app::Hub,
     audit::audit,
     index::{ClusterKey, Fleet, WorkKey},
 };
+
+const OLD_CRD: &str = "the CRD of Works is older than this hub: apply `hubctl crds`, and restart the hub";
 
 /// Stores an order of this Bundle's over `work`.
 pub async fn give(hub: &Hub, bundle: &Bundle, work: Option<&Work>, spec: WorkSpec) -> Result<Work, ApiError> {
@@ -47,17 +51,27 @@ pub async fn give(hub: &Hub, bundle: &Bundle, work: Option<&Work>, spec: WorkSpe
     Ok(stored)
 }
 
+/// A CRD from an earlier release would drop the terms that it does not know, and those are what prevent deletions.
 pub async fn store(hub: &Hub, order: &Work) -> Result<Work, ApiError> {
+    let terms = &order.spec.terms;
+    let has_newer_terms = terms.policy.is_some() || !terms.undecided.is_empty() || terms.by_member;
+    if has_newer_terms && hub.has_met_old_crd.load(Ordering::Relaxed) {
+        return Err(ApiError::Refused(Status::failure(OLD_CRD, "BadRequest").with_code(400).boxed()));
+    }
     let _permit = hub.orders.free.acquire().await;
     let stored = match order.metadata.resource_version {
         Some(_) => {
             // One empty entry ends the API server's tracking of who owns which field, which is a large part of a
             // Work's size and of each write's cost. Only the hub writes a Work.
             let metadata = ObjectMeta { managed_fields: Some(vec![Default::default()]), ..order.metadata.clone() };
-            hub.kube.replace(&Work { metadata, spec: order.spec.clone(), status: None }).await?
+            hub.kube.store_strictly(&Work { metadata, spec: order.spec.clone(), status: None }).await
         }
-        None => hub.kube.create(order).await?,
+        None => hub.kube.store_strictly(order).await,
     };
+    if stored.as_ref().is_err_and(|error| error.to_string().contains("strict decoding error")) {
+        hub.has_met_old_crd.store(true, Ordering::Relaxed);
+    }
+    let stored = stored?;
     hub.learn(stored.clone());
     Ok(stored)
 }

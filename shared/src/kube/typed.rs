@@ -68,6 +68,15 @@ impl Kube {
         Ok(json::parse(&self.write(Method::PUT, &object.path(), JSON, object).await?)?)
     }
 
+    /// Replaces an object that has a resourceVersion, and creates any other. It fails if the server would drop a field.
+    pub async fn store_strictly<K: Typed>(&self, object: &K) -> Result<K, ApiError> {
+        let (method, path) = match object.meta().resource_version {
+            Some(_) => (Method::PUT, object.path()),
+            None => (Method::POST, K::collection(place(object.meta()).0)),
+        };
+        Ok(json::parse(&self.write(method, &path.query("fieldValidation", "Strict"), JSON, object).await?)?)
+    }
+
     pub async fn replace_status<K: Typed>(&self, object: &K) -> Result<K, ApiError> {
         Ok(json::parse_clipped(&self.write(Method::PUT, &object.path().join("status"), JSON, object).await?)?)
     }
