@@ -98,7 +98,7 @@ impl Census {
     }
 
     async fn take(kube: &Kube, namespace: &str) -> Result<Self, ApiError> {
-        let served = Served::discover(kube).await?;
+        let served = Served::discover_all(kube).await?;
         let mut gaps: Vec<_> = served
             .unavailable
             .iter()
