@@ -1,6 +1,6 @@
 //! A directory reaches the clusters that it targets, and costs what changed.
 
-use fairlead_e2e::{Relay, Workspace, consistently, eventually, shared_hub, shared_member};
+use fairlead_e2e::{ControlPlane, Relay, Workspace, consistently, eventually, shared_hub, shared_member};
 use fairlead_shared::json::items;
 use serde_json::{Value, json};
 
@@ -124,7 +124,9 @@ async fn an_idle_fleet_is_silent() {
 
 #[tokio::test]
 async fn content_larger_than_any_one_secret_or_message_is_delivered_and_recorded() {
-    let scene = Scene::new("large").await;
+    // On a shared member, another test's CRD would add a Secret for the platform.
+    let (hub, member) = tokio::join!(shared_hub(), ControlPlane::bare());
+    let scene = Scene::on(hub, &member, "large", &[]).await;
     let mut maps = incompressible(18);
     let config = ("fairlead.yaml", "defaultNamespace: large");
     scene.write("app", &[config, ("noise.json", &maps.iter().map(Value::to_string).collect::<String>())]);

@@ -7,7 +7,10 @@ use fairlead_e2e::{
     http_client, in_checkout, scratch_dir, shared_hub, shared_member, tool,
 };
 use fairlead_proto::{JoinRequest, Resend, agent_message::Body};
-use fairlead_shared::json::{items, text};
+use fairlead_shared::{
+    content::Platform,
+    json::{items, text},
+};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -165,8 +168,11 @@ async fn two_hundred_clusters_with_three_hundred_long_errors_each_give_small_sta
     let object = json!({"kind": "A", "name": "a", "component": "main", "apply": "FailedToApply", "availability": "Skipped", "diff": "NotEnabled", "message": long});
     let report = json!({"state": "Failed", "reason": "FailedToApply", "message": long, "attention": {"total": 300, "first": vec![object; 300]}});
     let (report, token) = (serde_json::from_value(report).unwrap(), workspace.token(&["--uses", "200"]).await);
+    // On a busy machine, this much text can outlast a keepalive. So they dial again, as agents do.
+    let platform = Platform::new("v1.34.0".into(), Default::default());
     let join = async |index| {
-        drop(tokio::spawn(Caller::join(&hub, &token, &format!("c{index}")).await.simulate(Clone::clone(&report))))
+        let caller = Caller::join(&hub, &token, &format!("c{index}")).await;
+        drop(tokio::spawn(caller.persist(Clone::clone(&report), &platform, Default::default())));
     };
     stream::iter(0..200).for_each_concurrent(8, join).await;
     workspace.put("app", json!({"targets": [{"clusterSelector": {}}], "resources": [config_map("a", "1")]})).await;
